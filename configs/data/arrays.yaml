@@ -1,0 +1,3 @@
+name: arrays
+root: ???
+class_names: null

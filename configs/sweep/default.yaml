@@ -1,0 +1,5 @@
+defaults:
+  - rotation_points
+  - _self_
+
+cross: false

@@ -1,0 +1,38 @@
+defaults:
+  - common
+  - _self_
+  - data: shapes
+  - trainer: default
+  - model: pointnet
+  - transform: default
+  - sweep: default
+  - logger: wandb
+  - experiment: null
+  - override hydra/job_logging: none
+
+seed: 0
+name: null
+data:
+  num_points: 1024
+  batch_size: 32
+  classes: null
+  val_fraction: 0.1
+  features: []
+  up_axis: null
+  seed: 0
+evaluation:
+  precision: float32
+  batch_points: null
+
+hydra:
+  run:
+    dir: outputs/${now:%Y-%m-%d_%H-%M-%S}_${launch_id:}
+  sweep:
+    dir: outputs/${now:%Y-%m-%d_%H-%M-%S}_${launch_id:}
+  help:
+    header: |
+      Train a model, test it, sweep it and write its report.
+
+      Groups, chosen as GROUP=OPTION:
+
+      $APP_CONFIG_GROUPS

@@ -1,0 +1,10 @@
+max_epochs: 100
+max_steps: -1
+accelerator: auto
+devices: 1
+precision: auto
+gradient_clip_val: null
+check_val_every_n_epoch: 1
+limit_train_batches: null
+deterministic: false
+enable_progress_bar: true

@@ -1,0 +1,3 @@
+from pcbench.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Datasets, their cache and their splits."""

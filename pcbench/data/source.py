@@ -1,0 +1,98 @@
+"""What a dataset's file declares: its settings, and a catalogue of what to read."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
+
+from pcbench.errors import InputError, unknown_name
+from pcbench.io.points import Points
+from pcbench.problem import Feature, Problem
+from pcbench.settings import Settings, UpAxis, hash_to_int
+
+Root = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One cloud. Its name, a relative path or a row, gives it its id."""
+
+    name: str
+    split: str
+    label: int
+    points: Points
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """A dataset before it is read."""
+
+    problem: Problem
+    readers: Sequence[Callable[[], list[Sample]]]
+    """Each reads some samples, possibly in another process."""
+    files: Sequence[Path] = ()
+    """What the readers open. A change to one makes the cache stale."""
+    shuffle: bool = True
+    """False where the stored order of the points is random already, or fixed by the release."""
+
+
+class DataSource(Settings):
+    """The `data.*` keys that every dataset has."""
+
+    name: str
+    num_points: PositiveInt = 1024
+    batch_size: Annotated[int, Field(ge=2)] = 32
+    classes: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    """A subset of the classes (for parts, of the categories), in the order of their new ids."""
+    val_fraction: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    features: tuple[Feature, ...] = ()
+    up_axis: UpAxis | None = None
+    """Overrides the axis that the dataset declares."""
+    seed: NonNegativeInt = 0
+    """Of the validation split, the sampling of meshes and the order of points."""
+
+    SAMPLER: ClassVar[str] = "the first points, shuffled once unless the release fixes their order"
+    """How a clean cloud is chosen. It moves scores by points, so every run records it."""
+    AFTER_PREPARATION: ClassVar[set[str]] = {
+        "num_points",
+        "batch_size",
+        "val_fraction",
+        "features",
+        "up_axis",
+    }
+    """The keys that leave the prepared data as it is."""
+
+    @abstractmethod
+    def catalogue(self) -> Catalogue: ...
+
+    def chosen(self, present: Sequence[str]) -> tuple[str, ...]:
+        """The classes to use, out of those `present` in the data."""
+        if self.classes is None:
+            return tuple(present)
+        for name in self.classes:
+            if name not in present:
+                raise unknown_name("class in data.classes:", name, present)
+            if self.classes.count(name) > 1:
+                raise InputError(f"data.classes names '{name}' twice. Name each class once.")
+        return self.classes
+
+
+def sample_random(seed: int, name: str) -> np.random.Generator:
+    """A generator of one sample's own, so that no other sample or worker affects it."""
+    return np.random.default_rng(hash_to_int(seed, name))
+
+
+def visible(folder: Path) -> list[Path]:
+    """A folder's entries in order, without those that operating systems leave behind."""
+    entries = sorted(folder.iterdir(), key=lambda path: path.name)
+    return [path for path in entries if not path.name.startswith((".", "__MACOSX"))]
+
+
+def require_folder(root: Path) -> Path:
+    if not root.is_dir():
+        raise InputError(f"data.root: there is no folder {root}. Point it at the dataset's folder.")
+    return root

@@ -1,0 +1,1 @@
+"""Point-cloud and mesh files. Needs no torch."""

@@ -1,0 +1,84 @@
+"""Triangle meshes: the OFF reader and sampling by area."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pcbench.errors import InputError
+from pcbench.io.points import Points, require_finite
+from pcbench.io.text import content_lines, parse_rows, read_text
+
+# The counts may follow the keyword on its line, in many ModelNet40 files with no space between.
+_OFF_HEADER = re.compile(r"\s*(?:ST)?C?N?OFF\s*(\d+)[ \t]+(\d+)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Mesh:
+    """Vertices `(V, 3)`, triangles `(T, 3)`, and optionally a label `(T,)` on each triangle."""
+
+    vertices: np.ndarray
+    triangles: np.ndarray
+    labels: np.ndarray | None = None
+
+    def sample(self, count: int, random: np.random.Generator, source: object = "mesh") -> Points:
+        """`count` points, uniform over the surface, each with its triangle's normal and label."""
+        corner, second, third = (self.vertices.take(index, axis=0) for index in self.triangles.T)
+        sides = second - corner, third - corner
+        normals = np.cross(*sides)
+        areas = np.sqrt(np.einsum("ij,ij->i", normals, normals))
+        bounds = np.cumsum(areas)
+        if not 0 < bounds[-1] < np.inf:
+            raise InputError(f"{source}: has no surface to sample. Replace or remove it.")
+        chosen = np.searchsorted(bounds, random.random(count) * bounds[-1], side="right")
+        steps = random.random((2, count, 1))
+        steps = np.where(steps.sum(axis=0) > 1, 1 - steps, steps)  # fold into the triangle
+        positions = corner[chosen] + steps[0] * sides[0][chosen] + steps[1] * sides[1][chosen]
+        fields = {"normals": normals[chosen] / areas[chosen, None]}
+        if self.labels is not None:
+            fields["labels"] = self.labels[chosen]
+        return Points(positions, fields)
+
+
+def read_off(path: Path) -> Mesh:
+    """Read an OFF file. Polygons are cut into triangles, and colours are passed over."""
+    lines = content_lines(read_text(path))
+    start = 2 if lines and lines[0].strip().isalpha() else 1
+    header = _OFF_HEADER.match("\n".join(lines[:start]))
+    if header is None:
+        raise InputError(
+            f"{path}: does not start with OFF and the counts of vertices and faces. "
+            "Replace or remove it."
+        )
+    vertex_count, face_count = int(header[1]), int(header[2])
+    if vertex_count == 0 or face_count == 0:
+        raise InputError(f"{path}: has no surface to sample. Replace or remove it.")
+    if len(lines) - start < vertex_count + face_count:
+        raise InputError(
+            f"{path}: is cut short: it announces {vertex_count} vertices and {face_count} faces "
+            f"but holds {len(lines) - start} lines of them. Replace or remove it."
+        )
+    vertices = parse_rows(lines[start : start + vertex_count], path, columns=range(3))
+    require_finite(vertices, path, "vertex")
+    triangles = _triangles(lines[start + vertex_count :][:face_count], path)
+    if triangles.min() < 0 or triangles.max() >= vertex_count:
+        raise InputError(
+            f"{path}: a face uses a vertex outside 0 to {vertex_count - 1}. Repair or replace it."
+        )
+    return Mesh(vertices, triangles)
+
+
+def _triangles(lines: list[str], path: Path) -> np.ndarray:
+    """A fan of triangles `(T, 3)` for each polygon line."""
+    faces = parse_rows(lines, path, np.int64, columns=range(4))
+    if faces[:, 0].min() < 3:
+        raise InputError(f"{path}: a face has fewer than 3 corners. Repair or replace it.")
+    fans = [faces[:, 1:]]
+    for corners in np.unique(faces[faces[:, 0] > 3, 0]):
+        polygons = [lines[row] for row in np.flatnonzero(faces[:, 0] == corners)]
+        if corners >= len(polygons[0].split()):
+            raise InputError(f"{path}: a face lacks some of its {corners} corners. Replace it.")
+        indices = parse_rows(polygons, path, np.int64, columns=range(corners + 1))
+        fans += [indices[:, [1, last - 1, last]] for last in range(4, corners + 1)]
+    return np.concatenate(fans)

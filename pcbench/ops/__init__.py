@@ -1,0 +1,1 @@
+"""Fast operations, each kernel beside its op."""

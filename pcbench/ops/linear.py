@@ -1,0 +1,37 @@
+"""Matrix products over many points, by the fastest route on each device."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def compute_dtype(values: Tensor) -> torch.dtype:
+    """The dtype in which a matrix product of `values` runs here, given autocast."""
+    device = values.device.type
+    autocast = torch.is_autocast_enabled(device) and values.dtype != torch.float64
+    return torch.get_autocast_dtype(device) if autocast else values.dtype
+
+
+def point_linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`rows @ weight.T + bias`, for rows `(N, K)` and weight `(C, K)`."""
+    if rows.device.type != "cpu":
+        return functional.linear(rows, weight, bias)
+    # A 1x1 convolution runs in oneDNN, which is twice as fast as MKL on AMD processors.
+    image = functional.conv2d(_as_image(rows), weight[:, :, None, None], bias)
+    return image.permute(0, 2, 3, 1).reshape(len(rows), -1)
+
+
+def gram(rows: Tensor) -> Tensor:
+    """`rows.T @ rows` in at least float32: `(N, K)` to `(K, K)`."""
+    if rows.is_cuda and rows.dtype.itemsize == 2:
+        return torch.mm(rows.T, rows, out_dtype=torch.float32)
+    rows = rows.to(torch.promote_types(rows.dtype, torch.float32))
+    if rows.device.type != "cpu":
+        return rows.T @ rows
+    image, width = _as_image(rows), rows.shape[1]
+    return torch.nn.grad.conv2d_weight(image, (width, width, 1, 1), image).flatten(1)
+
+
+def _as_image(rows: Tensor) -> Tensor:
+    """`(N, K)` as a channels-last `(1, K, N, 1)` view."""
+    return rows[None, :, None, :].permute(0, 3, 1, 2)

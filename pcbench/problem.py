@@ -1,0 +1,53 @@
+"""What the data asks of a model."""
+
+from typing import Literal
+
+from pcbench.errors import InputError
+from pcbench.settings import Settings, Task, UpAxis
+
+Feature = Literal["normals", "colors", "intensity"]
+FEATURE_WIDTHS: dict[Feature, int] = {"normals": 3, "colors": 3, "intensity": 1}
+
+
+class Problem(Settings):
+    """The task, its classes and its inputs. Checkpoints and run folders carry it."""
+
+    task: Task = "classification"
+    classes: tuple[str, ...]
+    """What a model scores: cloud classes, or for segmentation point classes."""
+    categories: tuple[str, ...] = ()
+    """For parts, the kinds of object."""
+    part_owners: tuple[int, ...] = ()
+    """For parts, the category that each class belongs to."""
+    features: tuple[Feature, ...] = ()
+    """Per-point inputs beside the positions."""
+    up_axis: UpAxis = "z"
+    num_points: int = 1024
+    """The size of a clean cloud."""
+
+    @property
+    def per_point(self) -> bool:
+        return self.task != "classification"
+
+    @property
+    def feature_width(self) -> int:
+        return sum(FEATURE_WIDTHS[name] for name in self.features)
+
+    @property
+    def headline(self) -> str:
+        """The score that picks the best epoch and ranks runs."""
+        return {
+            "classification": "accuracy",
+            "part_segmentation": "instance_miou",
+            "scene_segmentation": "miou",
+        }[self.task]
+
+    def require_same_as(self, data: "Problem") -> None:
+        """Refuse data that a model trained on this problem would silently misread."""
+        for name in ("task", "classes", "categories", "features", "up_axis"):
+            trained, given = getattr(self, name), getattr(data, name)
+            if trained != given:
+                raise InputError(
+                    f"The model was trained with {name} {trained!r}, but the data has {given!r}. "
+                    "Use data like that which it was trained on."
+                )

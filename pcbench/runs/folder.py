@@ -1,0 +1,165 @@
+"""The run folder: the record of one training, of which reports and W&B are views."""
+
+import json
+import shutil
+import traceback
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock
+
+from pcbench.errors import InputError, PcbenchError
+from pcbench.problem import Problem
+from pcbench.runs.files import (
+    Row,
+    read_json,
+    read_numbers_csv,
+    replacing,
+    write_csv,
+    write_json,
+    write_text,
+)
+from pcbench.runs.sweeps import Design, SweepResult, cell_path
+from pcbench.settings import digest
+
+FORMAT_VERSION = 1
+CLEAN = "clean"  # the title and the folder of the evaluation that gives metrics.json
+_YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+def require_known_format(version: object, source: Path) -> None:
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{source}: has format {version}, and this pcbench reads format {FORMAT_VERSION}. "
+            "Upgrade pcbench."
+        )
+
+
+class Run:
+    """An open run folder. `info` is its `run.json`."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path).expanduser()
+        record = self.path / "run.json"
+        if not record.is_file():
+            jobs = sorted(self.path.glob("*/run.json"))
+            hint = f"such as {jobs[0].parent}" if jobs else "one that `pcbench train` wrote"
+            raise InputError(f"{self.path} has no run.json. Name a run folder, {hint}.")
+        self.info: dict[str, Any] = read_json(record)
+        require_known_format(self.info.get("format"), record)
+
+    @classmethod
+    def create(cls, path: Path, config: Mapping[str, Any], **info: Any) -> "Run":
+        """Start a run in `path`, unless another has."""
+        path.mkdir(parents=True, exist_ok=True)
+        started = datetime.now(UTC).isoformat(timespec="seconds")
+        record = {"format": FORMAT_VERSION, "status": "running", "started": started, **info}
+        with FileLock(path / ".lock"):
+            cls.require_free(path)
+            text = yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True)
+            write_text(path / "config.yaml", text)
+            write_json(path / "run.json", record)
+        return cls(path)
+
+    @staticmethod
+    def require_free(path: Path) -> None:
+        if (path / "run.json").exists() or (path / "config.yaml").exists():
+            raise InputError(
+                f"{path} holds a run or a config.yaml already, and none is overwritten. "
+                "Choose another hydra.run.dir or hydra.sweep.dir."
+            )
+
+    def update(self, **info: Any) -> None:
+        self.info |= info
+        write_json(self.path / "run.json", self.info)
+
+    @contextmanager
+    def recording_status(self) -> Iterator[None]:
+        """Write to `run.json` how the block ends."""
+        try:
+            yield
+        except BaseException as error:
+            self.record_failure(error)
+            raise
+        self.update(status="finished", ended=datetime.now(UTC).isoformat(timespec="seconds"))
+
+    def record_failure(self, error: BaseException) -> None:
+        if not isinstance(error, Exception):
+            self.update(status="interrupted")
+            return
+        message = str(error) if isinstance(error, PcbenchError) else repr(error)
+        trace = "".join(traceback.format_exception(error))
+        self.update(status="failed", error=message, traceback=trace)
+
+    @property
+    def name(self) -> str:
+        return self.info.get("name", self.path.name)
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        return yaml.load((self.path / "config.yaml").read_bytes(), _YAML_LOADER)
+
+    @cached_property
+    def problem(self) -> Problem:
+        return Problem(**self.info["problem"])
+
+    @property
+    def history(self) -> list[Row]:
+        path = self.path / "history.csv"
+        return read_numbers_csv(path) if path.exists() else []
+
+    @property
+    def metrics(self) -> Row:
+        path = self.path / "metrics.json"
+        return read_json(path) if path.exists() else {}
+
+    def checkpoint(self, which: str = "best") -> Path:
+        return self.path / "checkpoints" / f"{which}.ckpt"
+
+    @property
+    def clean(self) -> SweepResult | None:
+        """The evaluation that gave `metrics.json`: a sweep of one cell."""
+        folder = self.path / CLEAN
+        return SweepResult.load(folder) if (folder / "results.json").exists() else None
+
+    @property
+    def sweeps(self) -> list[SweepResult]:
+        """The finished sweeps, oldest first."""
+        folders = [path.parent for path in self.path.glob("sweeps/*/results.json")]
+        folders.sort(key=lambda folder: ((folder / "design.json").stat().st_mtime, folder.name))
+        return [SweepResult.load(folder) for folder in folders]
+
+    def sweep_folder(self, design: Design, names: Sequence[str], labels: Sequence[str]) -> Path:
+        """The folder of this design: the plain title, or where another has it, a suffixed one.
+
+        `names` and `labels` describe the clouds, in the order that outcomes refer to them.
+        """
+        content = json.loads(design.model_dump_json())
+        folder = self.path / (CLEAN if design.title == CLEAN else f"sweeps/{design.title}")
+        with FileLock(self.path / ".lock"):
+            taken = folder / "design.json"
+            if taken.exists() and read_json(taken) != content:
+                folder = self.path / "sweeps" / f"{design.title}-{digest(content)[:8]}"
+            if not (folder / "design.json").exists():
+                samples = enumerate(zip(names, labels, strict=True))
+                rows = [{"sample": i, "name": name, "label": label} for i, (name, label) in samples]
+                write_csv(folder / "samples.csv", rows)
+                write_json(folder / "design.json", content)
+        return folder
+
+    def adopt_cell(self, folder: Path, key: str) -> bool:
+        """Whether `folder` has this cell, copying it from any other sweep of the run that does."""
+        target = cell_path(folder, key)
+        if target.exists():
+            return True
+        for other in (self.path / CLEAN, *self.path.glob("sweeps/*")):
+            if cell_path(other, key).exists():
+                with replacing(target) as partial:
+                    shutil.copyfile(cell_path(other, key), partial)
+                return True
+        return False

@@ -1,0 +1,67 @@
+"""Typed settings. Each component owns the schema that its config group is checked against."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from pcbench.errors import InputError, unknown_name
+
+Task = Literal["classification", "part_segmentation", "scene_segmentation"]
+UpAxis = Literal["x", "y", "z"]
+
+
+class Settings(BaseModel):
+    """An immutable record that refuses unknown keys and values of the wrong type."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        defer_build=True,
+    )
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], key: str) -> Self:
+        """Check `values`, the config under `key`, and report a fault by its full key."""
+        for name in values:
+            if name not in cls.model_fields:
+                valid = [f"{key}.{field}".lstrip(".") for field in cls.model_fields]
+                raise unknown_name("key", f"{key}.{name}".lstrip("."), valid)
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            where = ".".join([key, *map(str, fault["loc"][:1])]).strip(".")
+            if fault["type"] == "missing":
+                raise InputError(f"{where} is not set. Give it a value.") from None
+            cause = fault["msg"].removeprefix("Value error, ")
+            shown = f"={fault['input']!r}" if fault["loc"] else ""
+            raise InputError(f"{where}{shown} is not valid. {cause}.") from None
+
+
+SettingsT = TypeVar("SettingsT", bound=Settings)
+
+
+def parse_named(
+    kinds: Mapping[str, type[SettingsT]], values: Mapping[str, Any], key: str
+) -> SettingsT:
+    """Parse `values` with the schema that their `name` picks from `kinds`."""
+    name = str(values.get("name"))
+    if name not in kinds:
+        raise unknown_name(key, name, kinds)
+    return kinds[name].parse(values, key)
+
+
+def digest(*values: object) -> str:
+    """Sixteen hex digits that identify JSON-like values on every machine."""
+    text = json.dumps(values, sort_keys=True, default=str)
+    return hashlib.blake2b(text.encode(), digest_size=8).hexdigest()
+
+
+def hash_to_int(*values: object) -> int:
+    """The digest of `values` as a non-negative int64."""
+    return int(digest(*values), 16) >> 1

@@ -1,0 +1,1 @@
+"""The Lightning module, the step and checkpoints."""

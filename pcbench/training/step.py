@@ -1,0 +1,98 @@
+"""The one training step: graph-captured on CUDA when shapes are static, otherwise eager."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from pcbench.batch import IGNORED, Clouds
+from pcbench.models import Network
+from pcbench.training.optimizers import Recipe
+from pcbench.transforms import Draws, Pipeline, apply_all
+
+_WARMUP_STEPS = 3  # eager, so that kernels are compiled and optimiser states exist before capture
+
+
+def classification_loss(scores: Tensor, truth: Tensor, smoothing: float) -> Tensor:
+    """Cross-entropy of scores `(M, C)`, averaged over the labelled rows; 0 if there are none."""
+    total = functional.cross_entropy(
+        scores, truth, ignore_index=IGNORED, reduction="sum", label_smoothing=smoothing
+    )
+    return total / (truth != IGNORED).sum().clamp_min(1)
+
+
+class TrainingStep:
+    """Picks a batch from resident clouds, augments it and updates the model, with no sync.
+
+    All that changes from step to step is written into fixed tensors, which a graph can read.
+    """
+
+    def __init__(
+        self,
+        model: Network,
+        clouds: Clouds,
+        augmentation: Pipeline,
+        recipe: Recipe,
+        *,
+        batch_size: int,
+        seed: int = 0,
+        bfloat16: bool = False,
+        max_gradient_norm: float | None = None,
+    ) -> None:
+        device = clouds.positions.device
+        self.model, self.clouds, self.augmentation = model, clouds, augmentation
+        self.recipe, self.seed = recipe, seed
+        self.bfloat16, self.max_gradient_norm = bfloat16, max_gradient_norm
+        self.indices = torch.zeros(batch_size, dtype=torch.int64, device=device)
+        self.number = torch.zeros((), dtype=torch.int64, device=device)
+        self.rate = torch.tensor(recipe.lr, device=device)
+        self.loss_sum = torch.zeros((), device=device)
+        self.optimizers = recipe.optimizers(model, self.rate)
+        static = clouds.layout.equal and all(t.CAPTURABLE for t in augmentation.values())
+        self._stream = torch.cuda.Stream(device) if static and device.type == "cuda" else None
+        self._graph: torch.cuda.CUDAGraph | None = None
+        self._warm_steps = 0
+
+    def __call__(self, indices: Tensor, number: int, total: int) -> None:
+        """Take step `number` of `total`, on the clouds that indices `(B,)` name."""
+        self.indices.copy_(indices)
+        self.number.fill_(number)
+        self.rate.fill_(self.recipe.rate(number, total))
+        if self._stream is None:
+            self.compute()
+        elif self._warm_steps < _WARMUP_STEPS:
+            self._warm_steps += 1
+            self._stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(self._stream):
+                self.compute()
+            torch.cuda.current_stream().wait_stream(self._stream)
+        else:
+            if self._graph is None:
+                self._graph = torch.cuda.CUDAGraph()
+                # Thread-local, so that a logger's or a progress bar's thread cannot spoil it.
+                with torch.cuda.graph(
+                    self._graph, stream=self._stream, capture_error_mode="thread_local"
+                ):
+                    self.compute()
+            self._graph.replay()
+
+    def batch(self) -> Clouds:
+        batch = self.clouds[self.indices]
+        draws = Draws(batch.ids).fork("training").fork(self.seed).fork(self.number)
+        return apply_all(self.augmentation, batch, draws, self.model.problem)
+
+    def compute(self) -> None:
+        batch = self.batch()
+        truth = batch.fields["labels"] if self.model.problem.per_point else batch.labels
+        # A cached cast of the weights would outlive the update.
+        with torch.autocast(
+            truth.device.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False
+        ):
+            scores, penalty = self.model.scores_and_penalty(batch)
+        loss = classification_loss(scores.float(), truth, self.recipe.label_smoothing) + penalty
+        loss.backward()
+        if self.max_gradient_norm:
+            torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.max_gradient_norm)
+        for optimizer in self.optimizers:
+            optimizer.step()
+            optimizer.zero_grad()
+        self.loss_sum += loss.detach()

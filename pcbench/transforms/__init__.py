@@ -1,0 +1,56 @@
+"""Batched transforms on the device. One implementation serves augmentation and sweeps."""
+
+import pkgutil
+from collections.abc import Mapping
+from typing import Any
+
+from pcbench.errors import InputError, unknown_name
+from pcbench.problem import Problem
+from pcbench.transforms import density, geometry, sensor
+from pcbench.transforms.base import Pipeline, Transform, apply_all
+from pcbench.transforms.draws import Draws
+
+__all__ = ["TRANSFORMS", "Draws", "Pipeline", "Transform", "apply_all", "parse_transform"]
+
+TRANSFORMS: dict[str, type[Transform]] = {
+    "rotation": geometry.Rotation,
+    "scale": geometry.Scale,
+    "shear": geometry.Shear,
+    "translation": geometry.Translation,
+    "jitter": geometry.Jitter,
+    "points": density.Subsample,
+    "dropout_global": density.DropoutGlobal,
+    "dropout_local": density.DropoutLocal,
+    "occlusion": density.Occlusion,
+    "add_global": density.AddGlobal,
+    "add_local": density.AddLocal,
+    "point_dropout": density.PointDropout,
+    "color_loss": sensor.ColorLoss,
+    "beam_loss": sensor.BeamLoss,
+}
+
+
+def transform_class(name: str, values: Mapping[str, Any]) -> type[Transform]:
+    """The class that `values["transform"]`, or else `name`, gives by name or import path."""
+    kind = str(values.get("transform", name))
+    if "." not in kind:
+        if kind not in TRANSFORMS:
+            raise unknown_name("transform", kind, TRANSFORMS)
+        return TRANSFORMS[kind]
+    try:
+        found = pkgutil.resolve_name(kind)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"Cannot import {kind} ({error}). Put its folder on PYTHONPATH.") from None
+    if not (isinstance(found, type) and issubclass(found, Transform)):
+        raise InputError(f"{kind} is not a subclass of pcbench.transforms.Transform.")
+    return found
+
+
+def parse_transform(name: str, values: Mapping[str, Any], problem: Problem, key: str) -> Transform:
+    """The transform that the config under `key` describes, checked against `problem`."""
+    if not isinstance(values, Mapping):
+        raise InputError(f"{key}={values!r} is not valid. Set {key}.level instead.")
+    options = {option: value for option, value in values.items() if option != "transform"}
+    transform = transform_class(name, values).parse(options, key)
+    transform.check(problem)
+    return transform

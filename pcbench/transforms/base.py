@@ -1,0 +1,53 @@
+"""The transform interface, shared by training augmentation and sweeps."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar
+
+from pydantic import NonNegativeFloat
+
+from pcbench.batch import Clouds
+from pcbench.problem import Problem
+from pcbench.settings import Settings
+from pcbench.transforms.draws import Draws
+
+
+class Transform(Settings):
+    """A random change to clouds whose strength is one number, its level."""
+
+    level: NonNegativeFloat
+
+    UNIT: ClassVar[str] = ""
+    LOGARITHMIC: ClassVar[bool] = False
+    """Whether levels are spaced by ratio."""
+    CAPTURABLE: ClassVar[bool] = False
+    """Whether `apply` keeps to fixed shapes and never reads a value on the host."""
+
+    @abstractmethod
+    def apply(self, clouds: Clouds, draws: Draws, problem: Problem) -> Clouds:
+        """Change clouds of equal size, with no randomness but `draws`."""
+
+    def identity_level(self, problem: Problem) -> float:
+        """The level that changes nothing."""
+        return 0
+
+    def check(self, problem: Problem) -> None:
+        """Raise `InputError` if this transform cannot work on `problem`."""
+
+    def __call__(self, clouds: Clouds, draws: Draws, problem: Problem) -> Clouds:
+        if self.level == self.identity_level(problem):
+            return clouds
+        if clouds.layout.equal:
+            return self.apply(clouds, draws, problem)
+        each = [slice(index, index + 1) for index in range(len(clouds))]
+        return Clouds.concatenate([self.apply(clouds[one], draws[one], problem) for one in each])
+
+
+Pipeline = Mapping[str, Transform]
+"""Transforms in order. Each one's name selects its random numbers."""
+
+
+def apply_all(pipeline: Pipeline, clouds: Clouds, draws: Draws, problem: Problem) -> Clouds:
+    for name, transform in pipeline.items():
+        clouds = transform(clouds, draws.fork(name), problem)
+    return clouds
