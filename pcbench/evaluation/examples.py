@@ -42,7 +42,7 @@ def collect_examples(evaluator: Evaluator, data: Dataset, clean: Outcomes) -> Ex
     }
 
     points = _POINT_BUDGET // len(wanted) // (2 if problem.per_point else 1)
-    examples = {}
+    examples: dict[int, Example] = {}
     for split, view in dict.fromkeys((split, view) for split, _, view in wanted):
         samples = [sample for source, sample, seen in wanted if (source, seen) == (split, view)]
         clouds = replace(split, rows=split.rows[samples]).clouds().to(evaluator.device)

@@ -63,7 +63,10 @@ def _has_numbers(
     line: str, dtype: type, delimiter: str | None, columns: range | None, width: int
 ) -> bool:
     try:
-        return len([dtype(cell) for cell in line.split(delimiter)[: columns and width]]) == width
+        return (
+            len([dtype(cell) for cell in line.split(delimiter)[: width if columns else None]])
+            == width
+        )
     except (ValueError, OverflowError):
         return False
 

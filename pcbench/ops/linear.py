@@ -3,6 +3,11 @@
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.grad import conv2d_weight
+
+# On a CPU, products are 1x1 convolutions: those run in oneDNN, twice as fast as MKL on AMD
+# processors. Dilating one changes nothing, but keeps it in oneDNN on a single thread too.
+_DILATION = 2
 
 
 def compute_dtype(values: Tensor) -> torch.dtype:
@@ -16,8 +21,7 @@ def point_linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Te
     """`rows @ weight.T + bias`, for rows `(N, K)` and weight `(C, K)`."""
     if rows.device.type != "cpu":
         return functional.linear(rows, weight, bias)
-    # A 1x1 convolution runs in oneDNN, which is twice as fast as MKL on AMD processors.
-    image = functional.conv2d(_as_image(rows), weight[:, :, None, None], bias)
+    image = functional.conv2d(_as_image(rows), weight[:, :, None, None], bias, dilation=_DILATION)
     return image.permute(0, 2, 3, 1).reshape(len(rows), -1)
 
 
@@ -29,7 +33,7 @@ def gram(rows: Tensor) -> Tensor:
     if rows.device.type != "cpu":
         return rows.T @ rows
     image, width = _as_image(rows), rows.shape[1]
-    return torch.nn.grad.conv2d_weight(image, (width, width, 1, 1), image).flatten(1)
+    return conv2d_weight(image, (width, width, 1, 1), image, dilation=_DILATION).flatten(1)
 
 
 def _as_image(rows: Tensor) -> Tensor:

@@ -106,9 +106,8 @@ class Comparison:
                 f"These runs were tested on {len(datasets)} different sets of clouds (see the "
                 "column 'data'). Scores compare, and gaps are tested, only within one."
             )
-        charts = (
-            [_matrix(groups, perturbed), *(_overlay(groups, c) for c in curves)] if groups else []
-        )
+        charts: list[Chart] = [_matrix(groups, perturbed)] if groups else []
+        charts += [_overlay(groups, curve) for curve in curves]
         runs = sum(len(group.members) for group in groups)
         lead = f"Runs: {runs}. Configurations, apart from the seed: {len(groups)}."
         return cls(lead, warnings, {k: table for k, table in tables.items() if table.rows}, charts)
@@ -169,8 +168,8 @@ def _figure_table(
         best: dict[str, float] = {}
         choose = min if column.key in _LOWER_IS_BETTER else max
         for group in (group for group in groups if group.label in spreads):
-            mean = spreads[group.label][0]
-            best[_dataset(group)] = choose(mean, best.get(_dataset(group), mean))
+            own = spreads[group.label][0]
+            best[_dataset(group)] = choose(own, best.get(_dataset(group), own))
         for group, record, row in zip(groups, records, rows, strict=True):
             mean, deviation = spreads.get(group.label, (None, None))
             count = len(column.values(group.label))

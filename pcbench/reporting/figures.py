@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -108,7 +109,9 @@ def _draw_heatmap(axes: Axes, chart: Heatmap) -> None:
             color = "black" if value > 0.6 else "white"
             axes.text(column, row, f"{100 * value:.1f}", ha="center", va="center", color=color)
     slanted = max(map(len, chart.columns)) > 6
-    slant = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    slant: dict[str, Any] = (
+        {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    )
     axes.set_xticks(range(len(chart.columns)), chart.columns, **slant)
     axes.set_yticks(range(len(chart.rows)), chart.rows)
     axes.set(title=chart.title, xlabel=chart.x_label, ylabel=chart.y_label)

@@ -100,8 +100,8 @@ def _class_scores(clean: SweepResult) -> list[dict[str, Any]]:
 
 
 def _facts(run: Run) -> list[Table]:
-    told = ("status", "started", "device", "precision", "parameters", "best_epoch", "splits")
-    told += ("sampler", "data_fingerprint", "git_commit", "versions")
+    told = ["status", "started", "device", "precision", "parameters", "best_epoch", "splits"]
+    told += ["sampler", "data_fingerprint", "git_commit", "versions"]
     info = {key: run.info[key] for key in told if key in run.info}
     return [
         Table(

@@ -139,7 +139,7 @@ class _WandbTracker(Tracker):
                 if sweep.design.axes:
                     summary[f"{title}/{score}@{cell}"] = row[score]
                 media[f"confusion_{title}/{cell}"] = _confusion_chart(run, sweep, row)
-        columns = list(dict.fromkeys(column for cell in cells for column in cell))
+        columns: list[Any] = list(dict.fromkeys(column for cell in cells for column in cell))
         media["cells"] = wandb.Table(columns, [[cell.get(c) for c in columns] for cell in cells])
         if self.upload_samples:
             media["samples"] = _sample_clouds(run)
@@ -149,7 +149,7 @@ class _WandbTracker(Tracker):
     def _log_curves(self, sweep: SweepResult, cells: list[Row], headline: str) -> None:
         """Each curve against its own axis, under keys that are the same in every run."""
         title, single = sweep.design.title, len(sweep.design.axes) == 1
-        defined = set()
+        defined: set[str] = set()
         for cell in sorted(cells, key=lambda cell: (cell["axis"], cell["fixed"], cell["level"])):
             step = f"{title}/{'severity' if 'corruption' in sweep.rows[0] else cell['axis']}"
             line = "" if single else f"@{cell['fixed'] or cell['axis']}"
@@ -185,7 +185,7 @@ def _confusion_chart(run: Run, sweep: SweepResult, row: Row) -> Any:
     import wandb
 
     confusion, classes = sweep.outcomes(row).confusion, run.problem.classes
-    columns = ["Actual", "Predicted", "nPredictions"]
+    columns: list[Any] = ["Actual", "Predicted", "nPredictions"]
     counts = [[classes[i], classes[j], int(confusion[i, j])] for i, j in np.argwhere(confusion)]
     return wandb.plot_table(
         "wandb/confusion_matrix/v1",

@@ -46,7 +46,7 @@ def read_json(path: Path) -> Any:
 
 def flatten(nested: Any, prefix: str = "") -> Row:
     """A nested config as dotted keys."""
-    flat = {}
+    flat: Row = {}
     for key, value in nested.items():
         flat |= (
             flatten(value, f"{prefix}{key}.")

@@ -115,7 +115,8 @@ def majority_accuracy(confusion: np.ndarray, problem: Problem) -> float:
     """The accuracy of always answering the commonest class (for parts, of the true category)."""
     true = confusion.sum(axis=1)
     owners = np.array(problem.part_owners or [0] * len(true))
-    return float(ratio(sum(true[owners == owner].max() for owner in set(owners)), true.sum()))
+    commonest = np.array([true[owners == owner].max() for owner in set(owners)])
+    return float(ratio(commonest.sum(), true.sum()))
 
 
 def absent_classes(confusion: np.ndarray, problem: Problem) -> list[str]:

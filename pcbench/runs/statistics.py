@@ -70,7 +70,8 @@ class Scored:
     def of(cls, outcomes: Outcomes, problem: Problem) -> "Scored":
         tallies = Tallies.of(outcomes, problem)
         whole, parts = tallies.totals(), tallies.totals(resampling_weights(tallies.clouds))
-        resampled, row = scores_from(parts), {}
+        resampled = scores_from(parts)
+        row: Row = {}
         for name, score in scores_from(whole).items():
             if name == "calibration_error":
                 bounds = _calibration_interval(float(score), whole, parts)

@@ -30,14 +30,19 @@ class Recipe(Settings):
 
     def optimizers(self, model: nn.Module, rate: Tensor) -> list[torch.optim.Optimizer]:
         """Optimisers that read the scalar `rate` on the device, so a graph can capture them."""
-        hidden, weights, vectors = [], [], []
+        hidden: list[nn.Parameter] = []
+        weights: list[nn.Parameter] = []
+        vectors: list[nn.Parameter] = []
         for name, parameter in model.named_parameters():
             wide = parameter.ndim == 2 and min(parameter.shape) >= _MUON_MIN_WIDTH
             if self.optimizer == "muon" and wide and not name.endswith("output.weight"):
                 hidden.append(parameter)
             else:
                 (weights if parameter.ndim > 1 else vectors).append(parameter)
-        groups = [{"params": weights}, {"params": vectors, "weight_decay": 0.0}]
+        groups: list[dict[str, Any]] = [
+            {"params": weights},
+            {"params": vectors, "weight_decay": 0.0},
+        ]
         adamw = torch.optim.AdamW(
             groups, rate, weight_decay=self.weight_decay, fused=True, capturable=rate.is_cuda
         )
