@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from typing import Any, Literal, Self, TypeVar
 
@@ -38,6 +39,10 @@ class Settings(BaseModel):
             where = ".".join([key, *map(str, fault["loc"][:1])]).strip(".")
             if fault["type"] == "missing":
                 raise InputError(f"{where} is not set. Give it a value.") from None
+            if fault["type"] == "literal_error" and isinstance(fault["input"], str):
+                choices = re.findall(r"'(.*?)'", fault["msg"])
+                if choices:
+                    raise unknown_name(where, fault["input"], choices) from None
             cause = fault["msg"].removeprefix("Value error, ")
             shown = f"={fault['input']!r}" if fault["loc"] else ""
             raise InputError(f"{where}{shown} is not valid. {cause}.") from None

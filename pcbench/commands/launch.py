@@ -3,12 +3,14 @@
 import os
 import re
 import secrets
+import shutil
 import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -60,14 +62,18 @@ def is_multirun() -> bool:
 def _hydra_environment(arguments: list[str]) -> Iterator[None]:
     typed, sys.argv = sys.argv, ["pcbench", *arguments]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors reach us, instead of being printed
+    launch_id = secrets.token_hex(3)
     with TemporaryDirectory(prefix="pcbench-") as scratch:
         # Both are cached in the config, so every job of a multirun sees the same value.
-        for name, value in (("launch_id", secrets.token_hex(3)), ("scratch", scratch)):
+        for name, value in (("launch_id", launch_id), ("scratch", scratch)):
             OmegaConf.register_new_resolver(name, partial(str, value), replace=True, use_cache=True)
         try:
             yield
         finally:
             sys.argv = typed
+            for folder in Path("outputs").glob(f"*_{launch_id}"):
+                if {path.name for path in folder.iterdir()} <= {"multirun.yaml"}:
+                    shutil.rmtree(folder)  # Hydra made it for a launch that was then refused
 
 
 def _resolved(config: DictConfig) -> dict[str, Any]:

@@ -12,7 +12,14 @@ from pcbench.errors import InputError, unknown_name
 from pcbench.runs.files import flatten
 
 CONFIGS = "pkg://pcbench.configs"
-_FLAGS_WITH_VALUE = ("--config-dir", "-cd", "--config-name", "-cn", "--config-path", "-cp")
+_FLAGS_WITH_VALUE = (
+    "--cfg", "-c", "--package", "-p", "--info", "-i", "--experimental-rerun",
+    "--config-dir", "-cd", "--config-name", "-cn", "--config-path", "-cp",
+)  # fmt: skip
+_FLAGS = (
+    *_FLAGS_WITH_VALUE, "--help", "-h", "--hydra-help", "--multirun", "-m", "--run", "-r",
+    "--resolve", "--shell-completion", "-sc", "--version",
+)  # fmt: skip
 _PATH_KEYS = ("run", "runs", "output", "root", "baseline", "dir")
 
 
@@ -20,11 +27,18 @@ def tidy_arguments(arguments: list[str]) -> list[str]:
     """Overrides first and together, as Hydra needs them, each quoted if its text calls for it."""
     overrides, flags = [], []
     for previous, argument in zip(["", *arguments], arguments, strict=False):
-        if re.match(r"~|[+\w][^=]*=", argument) and previous not in _FLAGS_WITH_VALUE:
+        if argument.startswith("-"):
+            if (flag := argument.partition("=")[0]) not in _FLAGS:
+                raise unknown_name("flag", flag, _FLAGS, list_choices=False)
+            flags.append(argument)
+        elif previous in _FLAGS_WITH_VALUE:
+            flags.append(argument)
+        elif "=" in argument or argument.startswith("~"):
             overrides.append(_quoted_if_needed(argument))
         else:
-            flags.append(argument)
-    if {"-m", "--multirun"} & set(flags) and {"-c", "--cfg"} & set(flags):
+            raise InputError(f"'{argument}' is not KEY=VALUE. Name its key, and quote any spaces.")
+    given = {flag.partition("=")[0] for flag in flags}
+    if given & {"-m", "--multirun"} and given & {"-c", "--cfg", "-i", "--info"}:
         raise InputError("--cfg shows the config of one job. Leave -m out, and give single values.")
     if flags[-1:] in (["--cfg"], ["-c"]):
         flags.append("job")
@@ -57,10 +71,9 @@ def explain(error: Exception, command: str, arguments: list[str]) -> InputError:
         group, _, option = error.missing_cfg_file.rpartition("/")
         return unknown_name(f"{group} option", option, error.options)
     if misspelt := re.search(r"Could not override '([^']+)'", text):
-        key, known = misspelt[1], _known_keys(command, arguments)
-        if key not in known:
-            message = unknown_name("key", key, known, list_choices=False)
-            return InputError(f"{message} To add a new key, write +{key}=...")
+        with initialize_config_module("pcbench.configs", version_base="1.3"):
+            if unknown := _unknown_key(misspelt[1], command, arguments):
+                return unknown
     if "Ambiguous value" in text:
         given = re.search(r"argument '(.*)'", text)
         return InputError(
@@ -71,19 +84,25 @@ def explain(error: Exception, command: str, arguments: list[str]) -> InputError:
     return InputError(re.sub(r"\s+", " ", cause).strip())
 
 
-def _known_keys(command: str, arguments: list[str]) -> set[str]:
-    """The groups, and the keys that exist once the groups of `arguments` are chosen."""
-    with initialize_config_module("pcbench.configs", version_base="1.3"):
-        loader = GlobalHydra.instance().config_loader()
-        groups = set(loader.list_groups(""))
-        chosen = [
-            f"{group}={option}"
-            for group, _, options in (argument.partition("=") for argument in arguments)
-            for option in options.split(",")[:1]
-            if group in groups and option in loader.get_group_options(group)
-        ]
-        config = compose(command, return_hydra_config=True)
-        groups &= set(config.hydra.runtime.choices)
-        chosen = [choice for choice in chosen if choice.partition("=")[0] in groups]
-        config = compose(command, chosen, return_hydra_config=True)
-    return groups | set(flatten(OmegaConf.to_container(config)))
+def _unknown_key(key: str, command: str, arguments: list[str]) -> InputError | None:
+    """Why `key` is missing from the config that the options in `arguments` compose, if it is."""
+    loader = GlobalHydra.instance().config_loader()
+    used = compose(command, return_hydra_config=True).hydra.runtime.choices
+    options = {group: loader.get_group_options(group) for group in used if "/" not in group}
+    typed = dict(argument.partition("=")[::2] for argument in arguments)
+    firsts = {group: typed.get(group, "").split(",")[0] for group in options}
+    chosen = {group: option for group, option in firsts.items() if option in options[group]}
+
+    def keys(choices: dict[str, str]) -> set[str]:
+        overrides = [f"{group}={option}" for group, option in choices.items()]
+        config = compose(command, overrides, return_hydra_config=True)
+        return {*options, *flatten(OmegaConf.to_container(config))}
+
+    known, group = keys(chosen), key.partition(".")[0]
+    if key in known:
+        return None
+    owners = [f"{group}={o}" for o in options.get(group, []) if key in keys(chosen | {group: o})]
+    if owners:
+        return InputError(f"{key} is a key of {' or '.join(owners)}. Choose one of those as well.")
+    misspelt = unknown_name("key", key, known, list_choices=False)
+    return InputError(f"{misspelt} To add a new key, write +{key}=...")

@@ -1,6 +1,5 @@
 """`pcbench train`: train, test, sweep, report."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -47,10 +46,8 @@ def run_job(values: dict[str, Any]) -> None:
     try:
         _train(values, folder)
     except Exception as error:
-        if not is_multirun():
-            with suppress(OSError):
-                folder.rmdir()  # Hydra made it; a job that never began leaves nothing behind
-        elif not (folder / "run.json").exists():
+        # So that `compare` lists a job that failed before it began.
+        if is_multirun() and not (folder / "run.json").exists():
             Run.create(folder, values, **_identity(values, folder)).record_failure(error)
         raise
 

@@ -32,12 +32,13 @@ def pooled_linear(rows: Tensor, layout: Layout, linear: nn.Linear, norm: nn.Batc
         peaks, *moments = _Peaks.apply(rows, weight, norm.weight.sign(), layout, norm.training)
         if norm.training:
             input_mean, covariance = moments
-            mean = weight @ input_mean
+            mean = weight @ input_mean + bias
             variance = ((weight @ covariance) * weight).sum(dim=1).clamp_min(0)
-            _track(norm, mean + bias, variance, len(rows))
+            _track(norm, mean, variance, len(rows))
         else:
-            mean, variance = norm.running_mean - bias, norm.running_var
-        return (peaks - mean) * (norm.weight * torch.rsqrt(variance + norm.eps)) + norm.bias
+            mean, variance = norm.running_mean, norm.running_var
+        scale = norm.weight * torch.rsqrt(variance + norm.eps)
+        return (peaks + bias - mean) * scale + norm.bias
 
 
 def linear_max(rows: Tensor, weight: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:

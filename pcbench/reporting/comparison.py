@@ -110,12 +110,12 @@ class Comparison:
         charts += [_overlay(groups, curve) for curve in curves]
         runs = sum(len(group.members) for group in groups)
         lead = f"Runs: {runs}. Configurations, apart from the seed: {len(groups)}."
-        return cls(lead, warnings, {k: table for k, table in tables.items() if table.rows}, charts)
+        return cls(lead, warnings, tables, charts)
 
     def print(self) -> None:
         say(self.lead)
         for stem, table in self.tables.items():
-            if stem != "runs":
+            if table.rows and stem != "runs":
                 table.print()
         say("")
         for warning in self.warnings:
@@ -127,7 +127,8 @@ class Comparison:
             table.save(folder, stem)
         for chart in self.charts:
             draw(chart, folder / "figures")
-        return write_page(folder / "comparison.html", "comparison.html", {}, **vars(self))
+        shown = {"tables": {stem: table for stem, table in self.tables.items() if table.rows}}
+        return write_page(folder / "comparison.html", "comparison.html", {}, **vars(self) | shown)
 
 
 def _dataset(group: Group) -> str:

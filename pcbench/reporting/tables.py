@@ -94,9 +94,15 @@ class Table:
         )
 
     def save(self, folder: Path, stem: str) -> None:
-        write_csv(folder / f"{stem}.csv", self.records)
-        write_text(folder / f"{stem}.md", self.markdown())
-        write_text(folder / f"{stem}.tex", self.latex())
+        """A table without rows has no files, so that none from before is taken for it."""
+        csv, markdown, latex = (folder / f"{stem}.{kind}" for kind in ("csv", "md", "tex"))
+        if self.rows:
+            write_csv(csv, self.records)
+            write_text(markdown, self.markdown())
+            write_text(latex, self.latex())
+        else:
+            for path in (csv, markdown, latex):
+                path.unlink(missing_ok=True)
 
     @property
     def _alignment(self) -> str:

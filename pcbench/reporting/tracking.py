@@ -114,9 +114,8 @@ def _start(settings: LoggerSettings, run: Run, job_type: str, config: Mapping[st
 class _WandbTracker(Tracker):
     def __init__(self, remote: Any, upload_samples: bool) -> None:
         self.remote, self.upload_samples = remote, upload_samples
-        # With no automatic summary: the last epoch's or level's value would pass for the result.
         for pattern in ("train/*", "val/*"):
-            remote.define_metric(pattern, step_metric="epoch", summary="none")
+            remote.define_metric(pattern, step_metric="epoch")
 
     def log_epoch(self, row: Row) -> None:
         self.remote.log(row)
@@ -124,7 +123,7 @@ class _WandbTracker(Tracker):
     def log_results(self, run: Run, sweeps: Sequence[SweepResult]) -> None:
         import wandb
 
-        summary = {key.replace("val/", "best_val/"): value for key, value in run.metrics.items()}
+        summary = run.metrics  # its val/ keys, of the best epoch, replace those of the last
         cells, media = [], {}
         for sweep in {sweep.name: sweep for sweep in (run.clean, *sweeps) if sweep}.values():
             title, score = sweep.design.title, run.problem.headline
@@ -157,6 +156,7 @@ class _WandbTracker(Tracker):
             values = {f"{title}/{score}{line}": cell[score] for score in scores}
             for key in {step, *values} - defined:
                 axis = {"hidden": True} if key == step else {"step_metric": step}
+                # No automatic summary: the last level's value would pass for the result.
                 self.remote.define_metric(key, summary="none", **axis)
                 defined.add(key)
             self.remote.log({step: cell["level"], **values})

@@ -74,7 +74,7 @@ class Scored:
         row: Row = {}
         for name, score in scores_from(whole).items():
             if name == "calibration_error":
-                bounds = _calibration_interval(float(score), whole, parts)
+                bounds = _calibration_interval(float(score), whole, parts, row)
             else:
                 bounds = interval(float(score), resampled[name], tallies.clouds)
             row |= with_bounds(name, float(score), bounds)
@@ -82,12 +82,18 @@ class Scored:
         return cls(row | {"majority_accuracy": floor, "n": tallies.clouds}, resampled)
 
 
-def _calibration_interval(score: float, whole: Scores, parts: Scores) -> tuple[float, float]:
+def _calibration_interval(
+    score: float, whole: Scores, parts: Scores, row: Row
+) -> tuple[float, float]:
     """Noise only ever raises this score, so bound it by the summed error of its bins."""
     gaps = [
         ratio(totals["overconfidence"], totals["true"].sum(axis=0)) for totals in (whole, parts)
     ]
     reach = float(np.nanquantile(np.abs(gaps[1] - gaps[0][:, None]).sum(axis=0), CONFIDENCE))
+    if row["accuracy"] is not None:  # with few mistakes, resamples understate how unsure that is
+        reach = max(
+            reach, row["accuracy_high"] - row["accuracy"], row["accuracy"] - row["accuracy_low"]
+        )
     return max(score - reach, 0.0), min(score + reach, 1.0)
 
 

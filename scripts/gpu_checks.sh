@@ -1,0 +1,32 @@
+#!/usr/bin/env bash
+# Everything that needs a GPU: its tests, the benchmarks and the full trainings.
+#
+#   scripts/gpu_checks.sh MODELNET40_FOLDER [tests] [benchmarks] [trainings]
+#
+# Run it with pcbench's dev and bench extras installed. Results go to $OUT, or else outputs/gpu.
+set -euo pipefail
+root=$(realpath "$1")
+shift
+cd "$(dirname "$0")/.."
+out=${OUT:-outputs/gpu}
+mkdir -p "$out"
+python -c 'import torch; print(torch.cuda.get_device_name())'
+
+tests() {
+  python -m pytest -q -m gpu
+}
+
+benchmarks() {
+  python -m scripts.bench_training
+  python -m scripts.bench_sweep --root "$root"
+}
+
+trainings() {
+  python -m pcbench train -m experiment=modelnet40 seed=0,1,2 data.root="$root" \
+    logger.mode=offline hydra.sweep.dir="$out/modelnet40"
+  python -m pcbench compare runs="$out/modelnet40"
+}
+
+for part in ${*:-tests benchmarks trainings}; do
+  "$part" 2>&1 | tee "$out/$part.log"
+done

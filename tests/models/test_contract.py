@@ -1,0 +1,59 @@
+"""What every model must do, on every task."""
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from pcbench import Clouds, Problem, create_model
+from pcbench.models import ARCHITECTURES
+from pcbench.training.optimizers import Recipe
+from pcbench.training.step import TrainingStep
+from tests.helpers import DEVICES, randomise
+
+PROBLEMS = [
+    Problem(classes=("a", "b")),
+    Problem(classes=("a", "b"), features=("normals",)),
+    Problem(
+        task="part_segmentation", classes=("a", "b"), categories=("x", "y"), part_owners=(0, 1)
+    ),
+    Problem(task="scene_segmentation", classes=("a", "b"), features=("normals",)),
+]
+pytestmark = [
+    pytest.mark.parametrize("name", ARCHITECTURES),
+    pytest.mark.parametrize("problem", PROBLEMS, ids=lambda p: p.task + "".join(p.features)),
+    pytest.mark.parametrize("device", DEVICES),
+]
+
+
+def clouds_of(count, size):
+    """Class 0 is long in x and class 1 in y; a point's class is the sign of its height."""
+    labels = torch.arange(count) % 2
+    positions = torch.randn(count, size, 3) * (0.1 + 0.4 * torch.eye(3)[labels][:, None])
+    fields = {"normals": torch.randn(count, size, 3), "labels": (positions[..., 2] > 0).long()}
+    return Clouds.from_dense(positions, labels, **fields)
+
+
+def test_scores_are_finite_from_one_point_up(name, problem, device):
+    model = create_model(name, problem).to(device).eval()
+    for size in (1, 2, 50, 100):
+        scores = model(clouds_of(2, size).to(device))
+        assert scores.shape == (2 * size if problem.per_point else 2, 2)
+        assert scores.isfinite().all()
+
+
+def test_scores_do_not_depend_on_batch_mates(name, problem, device):
+    model = randomise(create_model(name, problem)).to(device).eval()
+    own = clouds_of(1, 40).to(device)
+    alone = model(own)
+    for mate in (own, clouds_of(1, 40).to(device), clouds_of(2, 7).to(device)):
+        together = model(Clouds.concatenate([mate, own]))[-len(alone) :]
+        assert_close(together, alone, rtol=1e-5, atol=1e-5 * alone.abs().max().item())
+
+
+def test_learns(name, problem, device):
+    model, clouds = create_model(name, problem).to(device), clouds_of(16, 32).to(device)
+    step = TrainingStep(model, clouds, {}, Recipe(lr=1e-3), batch_size=16)
+    for number in range(20):
+        step(torch.arange(16), number, 20)
+    truth = clouds.fields["labels"] if problem.per_point else clouds.labels
+    assert (model(clouds).argmax(dim=1) == truth).float().mean() > 0.85
