@@ -19,6 +19,7 @@ lint: .venv/.installed-dev
 
 bench: .venv/.installed-bench
 	$(BIN)/python -m scripts.bench_training
+	$(BIN)/python -m scripts.bench_models
 	$(BIN)/python -m scripts.bench_sweep
 	$(BIN)/python -m scripts.bench_compare
 

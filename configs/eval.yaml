@@ -7,6 +7,7 @@ defaults:
 
 run: ???
 checkpoint: best
+allow: null  # the import path of a model class that is not pcbench's own
 # Null keeps the run's own value.
 data:
   root: null
@@ -14,6 +15,7 @@ data:
   batch_size: null
 evaluation:
   precision: null
+  votes: null
   batch_points: null
 trainer:
   accelerator: auto

@@ -20,8 +20,17 @@ data:
   features: []
   up_axis: null
   seed: 0
+model:
+  invariant: false
+recipe:
+  optimizer: adamw
+  lr: 0.002
+  weight_decay: 0.05
+  warmup: 0.03
+  label_smoothing: 0.2
 evaluation:
   precision: float32
+  votes: 1
   batch_points: null
 
 hydra:

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import accumulate
 
 import torch
 from torch import Tensor
-
-IGNORED = -1
-"""The label of a point that no loss or score counts."""
 
 
 @dataclass(frozen=True)
@@ -17,7 +15,7 @@ class Layout:
 
     sizes: tuple[int, ...]
 
-    @property
+    @cached_property
     def equal(self) -> bool:
         return len(set(self.sizes)) == 1
 
@@ -39,6 +37,28 @@ class Layout:
         if self.equal:
             return (rows.unflatten(0, (len(values), -1)) + values[:, None]).flatten(0, 1)
         return rows + self.spread(values)
+
+    def maximum(self, rows: Tensor) -> Tensor:
+        """Each cloud's maximum: `(N, K)` to `(B, K)`."""
+        return self._reduce(rows, lambda clouds: clouds.max(dim=1).values)
+
+    def mean(self, rows: Tensor) -> Tensor:
+        """Each cloud's mean: `(N, K)` to `(B, K)`."""
+        return self._reduce(rows, lambda clouds: clouds.sum(dim=1) / clouds.shape[1])
+
+    def _reduce(self, rows: Tensor, reduce: Callable[[Tensor], Tensor]) -> Tensor:
+        if self.equal:
+            return reduce(rows.unflatten(0, (len(self.sizes), -1)))
+        return torch.cat([reduce(cloud[None]) for cloud in rows.split(list(self.sizes))])
+
+    def resized(self, size_for: Callable[[int], int]) -> "Layout":
+        """The layout in which a cloud of n points has `size_for(n)`, from 1 to n."""
+        return Layout(tuple(min(max(size_for(size), 1), size) for size in self.sizes))
+
+    def firsts(self, counts: "Layout", device: torch.device) -> Tensor:
+        """The rows `(M,)` of the first `counts.sizes` points of each cloud."""
+        skipped = counts.spread((self.offsets(device) - counts.offsets(device))[:-1])
+        return skipped + torch.arange(len(skipped), device=device)
 
     def matmul(self, rows: Tensor, matrices: Tensor) -> Tensor:
         """Multiply rows `(N, K)` by their cloud's matrix `(B, K, M)`."""

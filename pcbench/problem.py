@@ -1,12 +1,17 @@
 """What the data asks of a model."""
 
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from pcbench.errors import InputError
 from pcbench.settings import Settings, Task, UpAxis
 
+IGNORED = -1
+"""The label of a point that no loss or score counts."""
+
 Feature = Literal["normals", "colors", "intensity"]
-FEATURE_WIDTHS: dict[Feature, int] = {"normals": 3, "colors": 3, "intensity": 1}
+# `invariants` come from no file: `model.invariant` derives them.
+FEATURE_WIDTHS = {"normals": 3, "colors": 3, "intensity": 1, "invariants": 10}
 
 
 class Problem(Settings):
@@ -25,6 +30,20 @@ class Problem(Settings):
     num_points: int = 1024
     """The size of a clean cloud."""
 
+    @classmethod
+    def of_parts(
+        cls, parts: Mapping[str, Sequence[str]], up_axis: UpAxis = "z", prefixed: bool = True
+    ) -> "Problem":
+        """Part segmentation, given each category's parts."""
+        named = [(kind, part) for kind, own in parts.items() for part in own]
+        return cls(
+            task="part_segmentation",
+            classes=tuple(f"{kind} {part}" if prefixed else part for kind, part in named),
+            categories=tuple(parts),
+            part_owners=tuple(list(parts).index(kind) for kind, _ in named),
+            up_axis=up_axis,
+        )
+
     @property
     def per_point(self) -> bool:
         return self.task != "classification"
@@ -41,6 +60,12 @@ class Problem(Settings):
             "part_segmentation": "instance_miou",
             "scene_segmentation": "miou",
         }[self.task]
+
+    def require_scores(self, shape: Sequence[int], clouds: int, points: int) -> None:
+        """Refuse a model's output unless it has a row of scores per cloud, or per point."""
+        wanted = (points if self.per_point else clouds, len(self.classes))
+        if tuple(shape) != wanted:
+            raise InputError(f"The model gave scores of shape {tuple(shape)}, not {wanted}.")
 
     def require_same_as(self, data: "Problem") -> None:
         """Refuse data that a model trained on this problem would silently misread."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import pkgutil
 import re
 from collections.abc import Mapping
 from typing import Any, Literal, Self, TypeVar
@@ -59,6 +60,19 @@ def parse_named(
     if name not in kinds:
         raise unknown_name(key, name, kinds)
     return kinds[name].parse(values, key)
+
+
+def import_class(path: str, base: type) -> Any:
+    """A user's subclass of `base`, by its import path."""
+    try:
+        found = pkgutil.resolve_name(path)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(
+            f"Cannot import {path} ({error}). Put its file in the --config-dir, or on PYTHONPATH."
+        ) from None
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise InputError(f"{path} is not a subclass of {base.__name__}.")
+    return found
 
 
 def digest(*values: object) -> str:

@@ -18,6 +18,7 @@ tests() {
 
 benchmarks() {
   python -m scripts.bench_training
+  python -m scripts.bench_models
   python -m scripts.bench_sweep --root "$root"
 }
 

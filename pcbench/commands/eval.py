@@ -22,6 +22,7 @@ Section = dict[str, Any]
 class EvalConfig(Settings):
     run: Path
     checkpoint: Literal["best", "last"]
+    allow: str | None
     data: Section
     trainer: dict[Literal["accelerator"], str]
     evaluation: Section
@@ -35,7 +36,7 @@ def run_job(values: dict[str, Any]) -> None:
     logger = LoggerSettings.parse(config.logger, "logger")
     device = hardware.choose_device(config.trainer["accelerator"])
     run = Run(config.run)
-    model = load(run.path, config.checkpoint).to(device)
+    model = load(run.path, config.checkpoint, allow=config.allow).to(device)
 
     # What the command leaves null stays as it was in training.
     own = {section: run.config[section] for section in ("data", "evaluation")}

@@ -33,6 +33,9 @@ def launch(command: str, arguments: list[str]) -> None:
     failures: dict[int | None, Exception] = {}  # by job number; a single job has none
 
     def job(config: DictConfig) -> None:
+        for source in HydraConfig.get().runtime.config_sources:
+            if source.provider == "command-line" and source.path not in sys.path:
+                sys.path.append(source.path)  # users' classes may lie beside their configs
         try:
             import_module(f"pcbench.commands.{command}").run_job(_resolved(config))
         except Exception as error:

@@ -74,6 +74,8 @@ def _train(values: dict[str, Any], folder: Path) -> None:
     training = Training(architecture, augmentation, recipe, trainer, evaluation, config.seed)
 
     values = values | {"data": source.model_dump(mode="json")}  # with an absolute root
+    values["model"] = {"name": architecture.name} | config.model
+    architecture.build(data.problem)  # so that a model that cannot be built leaves no run behind
     run = Run.create(
         folder,
         values,
@@ -91,7 +93,8 @@ def _train(values: dict[str, Any], folder: Path) -> None:
     hardware.keep_freed_memory()
     with run.recording_status(), tracking(logger, run, "train", values) as tracker:
         best_epoch = training.fit(data, run, tracker.log_epoch)
-        evaluator = Evaluator(load(run.path).to(device), data.problem, evaluation)
+        best = load(run.path, allow=getattr(architecture, "target", None))
+        evaluator = Evaluator(best.to(device), data.problem, evaluation)
         jobs.score_test_set(run, evaluator, data, best_epoch)
         jobs.sweep_and_report(run, evaluator, plans, tracker)
     jobs.finish(run)

@@ -4,12 +4,14 @@ import shutil
 import tarfile
 import zipfile
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 from filelock import FileLock
 
 from pcbench.console import say
 from pcbench.data.cache import cache_root
+from pcbench.data.source import require_folder, visible
 from pcbench.errors import InputError
 from pcbench.settings import digest
 
@@ -25,8 +27,18 @@ def download(url: str, checksum: str) -> Path:
     return folder
 
 
-def unpack(archive: Path) -> Path:
-    """The unpacked content of a user's own archive."""
+def open_root(root: Path, is_content: Callable[[Path], bool]) -> Path:
+    """`data.root` as a folder: unpacked if it is an archive, and without the folders that wrap it.
+
+    `is_content` tells a lone folder that belongs to the dataset from such a wrapper.
+    """
+    root = _unpack_own(root) if root.is_file() else require_folder(root)
+    while len(inside := visible(root)) == 1 and inside[0].is_dir() and not is_content(inside[0]):
+        root = inside[0]
+    return root
+
+
+def _unpack_own(archive: Path) -> Path:
     stat = archive.stat()
     folder = _unpacked_folder(archive, (archive, stat.st_size, stat.st_mtime_ns))
     with FileLock(f"{folder}.lock"):

@@ -11,6 +11,7 @@ import torch
 
 from pcbench.batch import Clouds
 from pcbench.data.modelnet import MODELNET40
+from pcbench.data.source import DataSource
 from pcbench.errors import InputError
 from pcbench.io.arrays import as_labels, read_hdf5, read_npy
 from pcbench.problem import Problem
@@ -50,8 +51,7 @@ class ReleasedClouds:
         else:
             source = self.path.with_name("label.npy")
             found = read_npy(source)
-        classes = self.problem.classes
-        ids = np.array([classes.index(name) if name in classes else -1 for name in MODELNET40])
+        ids = DataSource.new_ids(MODELNET40, self.problem.classes)
         return ids[as_labels(found.ravel(), len(MODELNET40), source)]
 
     @property

@@ -4,21 +4,20 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 from pydantic import PositiveInt
 
 from pcbench.data import archives
+from pcbench.data.shards import read_shard, shard_labels, split_of
 from pcbench.data.source import (
     Catalogue,
     DataSource,
     Root,
     Sample,
-    require_folder,
     sample_random,
     visible,
 )
 from pcbench.errors import InputError
-from pcbench.io.arrays import as_labels, read_hdf5, read_npy
+from pcbench.io.arrays import read_npy
 from pcbench.io.mesh import read_off
 from pcbench.io.points import Points
 from pcbench.io.text import read_names, read_point_table
@@ -50,14 +49,9 @@ class ModelNet(DataSource):
     checksum: str = "md5:79bcee68fdf02f581938ba15f4cdca51"
 
     def catalogue(self) -> Catalogue:
-        if self.root is None:
-            root = archives.download(self.url, self.checksum)
-        else:
-            root = archives.unpack(self.root) if self.root.is_file() else require_folder(self.root)
-        # An archive wraps the data in one folder.
-        while len(entries := visible(root)) == 1 and entries[0].is_dir() and not _folders(root):
-            root = entries[0]
-        if shards := [path for path in entries if path.match("ply_data_*.h5")]:
+        given = self.root or archives.download(self.url, self.checksum)
+        root = archives.open_root(given, lambda folder: bool(_folders(folder.parent)))
+        if shards := [path for path in visible(root) if path.match("ply_data_*.h5")]:
             return self._hdf5(root, shards)
         for release in self._list_prefixes():
             if (root / f"{release}_train.txt").exists():
@@ -122,13 +116,10 @@ class ModelNet(DataSource):
     def _hdf5(self, root: Path, shards: list[Path]) -> Catalogue:
         listed = root / "shape_names.txt"
         names = read_names(listed) if listed.exists() else list(MODELNET40)
-        labels = {
-            path: as_labels(read_hdf5(path, "label")["label"].ravel(), len(names), path)
-            for path in shards
-        }
+        labels = {path: shard_labels(path, len(names)) for path in shards}
         classes = self._classes(names[label] for found in labels.values() for label in set(found))
-        ids = np.array([classes.index(name) if name in classes else -1 for name in names])
-        readers = [partial(_read_shard, path, ids[labels[path]]) for path in shards]
+        ids = self.new_ids(names, classes)
+        readers = [partial(read_shard, path, split_of(path), ids[labels[path]]) for path in shards]
         files = [*shards, listed] if listed.exists() else shards
         return Catalogue(Problem(classes=classes, up_axis="y"), readers, files, shuffle=False)
 
@@ -156,19 +147,3 @@ def _folders(root: Path) -> list[tuple[str, str, Path]]:
     else:
         found = []
     return sorted(found)
-
-
-def _read_shard(path: Path, labels: np.ndarray) -> list[Sample]:
-    """The clouds of one HDF5 file whose label `(n,)` is not -1."""
-    arrays = read_hdf5(path, "data", optional=("normal",))
-    if len({array.shape for array in arrays.values()}) > 1 or len(arrays["data"]) != len(labels):
-        raise InputError(f"{path}: its data, normals and labels differ in length. Replace it.")
-    tables = np.concatenate(list(arrays.values()), axis=-1)
-    split = next((split for split in _SPLITS if split in path.stem), None)
-    if split is None:
-        raise InputError(f"{path}: its name says neither train nor test. Rename or remove it.")
-    return [
-        Sample(f"{path.stem}/{row}", split, label, Points.from_columns(table, f"{path} row {row}"))
-        for row, (table, label) in enumerate(zip(tables, labels.tolist(), strict=True))
-        if label >= 0
-    ]

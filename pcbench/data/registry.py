@@ -6,6 +6,8 @@ from typing import Any
 from pcbench.data.arrays import Arrays
 from pcbench.data.dataset import Dataset
 from pcbench.data.modelnet import ModelNet, ModelNet10
+from pcbench.data.scanobjectnn import ScanObjectNN
+from pcbench.data.shapenetpart import ShapeNetPart
 from pcbench.data.shapes import ShapeParts, Shapes
 from pcbench.data.source import DataSource
 from pcbench.settings import parse_named
@@ -14,7 +16,9 @@ SOURCES: dict[str, type[DataSource]] = {
     "arrays": Arrays,
     "modelnet": ModelNet,
     "modelnet10": ModelNet10,
+    "scanobjectnn": ScanObjectNN,
     "shape_parts": ShapeParts,
+    "shapenetpart": ShapeNetPart,
     "shapes": Shapes,
 }
 

@@ -53,10 +53,4 @@ class ShapeParts(Shapes):
     test_per_class: PositiveInt = 20
 
     def _problem(self, kinds: tuple[str, ...]) -> Problem:
-        parts = [(owner, part) for owner, kind in enumerate(kinds) for part in KINDS[kind][1]]
-        return Problem(
-            task="part_segmentation",
-            classes=tuple(f"{kinds[owner]} {part}" for owner, part in parts),
-            categories=kinds,
-            part_owners=tuple(owner for owner, _ in parts),
-        )
+        return Problem.of_parts({kind: KINDS[kind][1] for kind in kinds})

@@ -80,6 +80,11 @@ class DataSource(Settings):
                 raise InputError(f"data.classes names '{name}' twice. Name each class once.")
         return self.classes
 
+    @staticmethod
+    def new_ids(names: Sequence[str], chosen: Sequence[str]) -> np.ndarray:
+        """For each of a release's `names` its index in `chosen`, or -1."""
+        return np.array([chosen.index(name) if name in chosen else -1 for name in names])
+
 
 def sample_random(seed: int, name: str) -> np.random.Generator:
     """A generator of one sample's own, so that no other sample or worker affects it."""

@@ -5,8 +5,8 @@ from torch import Tensor
 from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
-from pcbench.batch import IGNORED
 from pcbench.errors import InputError
+from pcbench.problem import IGNORED
 from pcbench.runs.outcomes import CONFIDENCE_BINS, Outcomes
 
 _CONFIDENCE_STEPS = 2**24  # confidences are summed as integers, so that order plays no part

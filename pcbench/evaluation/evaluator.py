@@ -12,21 +12,25 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from pcbench.batch import Clouds
-from pcbench.errors import DivergedError, InputError
+from pcbench.errors import DivergedError
 from pcbench.evaluation.accumulator import ConfusionAccumulator
 from pcbench.problem import Problem
 from pcbench.runs.outcomes import Outcomes
 from pcbench.settings import Settings
 from pcbench.transforms import Draws, Pipeline, apply_all
+from pcbench.transforms.geometry import Scale
 
 Scorer = Callable[[Clouds], Tensor]
 """Maps clouds to logits: `(B, classes)`, or `(N, classes)` for segmentation."""
 
 _CHUNK_POINTS = 1 << 20  # perturbed at once
+_VOTE = Scale(level=1.15, renormalize=False)
 
 
 class EvaluationSettings(Settings):
     precision: Literal["float32", "bfloat16"] = "float32"
+    votes: PositiveInt = 1
+    """How many copies of each cloud are scored and averaged: itself, then stretched ones."""
     batch_points: PositiveInt | None = None
     """Points per forward pass; by default as suits the device. `data.batch_size` plays no part."""
 
@@ -84,17 +88,25 @@ class Evaluator:
 
     def _answer(self, clouds: Clouds) -> tuple[Tensor, Tensor]:
         device, problem = clouds.positions.device, self.problem
-        half = self.settings.precision == "bfloat16"
-        with torch.autocast(device.type, torch.bfloat16, enabled=half):
-            logits = self.model(clouds).float()
-        shape = (len(clouds.positions if problem.per_point else clouds), len(problem.classes))
-        if logits.shape != shape:
-            raise InputError(f"The model gave scores of shape {tuple(logits.shape)}, not {shape}.")
+        logits = self._logits(clouds)
+        if self.settings.votes > 1:
+            draws = Draws(clouds.ids).fork("votes")
+            others = (
+                _VOTE(clouds, draws.fork(vote), problem) for vote in range(1, self.settings.votes)
+            )
+            logits = sum(map(self._logits, others), logits) / self.settings.votes
         if len(problem.categories) > 1:  # only the parts of the true category compete
             foreign = torch.tensor(problem.part_owners, device=device) != clouds.labels[:, None]
             logits = logits.masked_fill(clouds.layout.spread(foreign), -torch.inf)
         best, prediction = logits.max(dim=1)
         return prediction, 1 / (logits - best[:, None]).exp().sum(dim=1)
+
+    def _logits(self, clouds: Clouds) -> Tensor:
+        half = self.settings.precision == "bfloat16"
+        with torch.autocast(clouds.positions.device.type, torch.bfloat16, enabled=half):
+            logits = self.model(clouds).float()
+        self.problem.require_scores(logits.shape, len(clouds), len(clouds.positions))
+        return logits
 
     def _tensors(self) -> Iterator[Tensor]:
         if isinstance(self.model, nn.Module):

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcbench.batch import IGNORED, Clouds
+from pcbench.batch import Clouds
 from pcbench.data.dataset import Dataset, Split
 from pcbench.evaluation.evaluator import Evaluator
+from pcbench.problem import IGNORED
 from pcbench.runs.examples import Example, Examples, Kind, Picture, pack
 from pcbench.runs.outcomes import Outcomes
 from pcbench.runs.scores import Tallies
@@ -16,7 +17,7 @@ from pcbench.transforms.geometry import Rotation
 
 _POINT_BUDGET = 400_000  # for a report of under 10 MB
 _MAX_PICTURES = 1500
-_VIEWED_CLASSES = 8
+_VIEWED_CLASSES = 9
 
 
 def collect_examples(evaluator: Evaluator, data: Dataset, clean: Outcomes) -> Examples:

@@ -73,7 +73,7 @@ class Cell:
         """Equal for two cells, of any sweeps, that must give the same outcomes."""
         steps = [(name, t.level, _options(t)) for name, t in self.pipeline.items()]
         draws = (design.seed, steps) if steps else None
-        model = design.weights, design.precision
+        model = design.weights, design.precision, design.votes
         return digest(model, self.source.fingerprint, draws, design.repeats)
 
 
@@ -147,6 +147,8 @@ def _ladder(name: str, values: dict[str, Any], split: Split) -> tuple[Axis, list
     if name in _RESERVED:
         raise InputError(f"{key}: results have a column '{name}' already. Rename the axis.")
     kind = transform_class(name, values)
+    if kind.MIXES:
+        raise InputError(f"{key}: mixing clouds suits training only. Choose another axis.")
     options = {option: value for option, value in values.items() if option != "levels"}
     if kind is Rotation and options.get("mode") is None:
         options["mode"] = Rotation.default_mode(problem)

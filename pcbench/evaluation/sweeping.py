@@ -21,8 +21,8 @@ from pcbench.runs.sweeps import SweepResult, cell_path
 def run_plan(evaluator: Evaluator, plan: Plan, run: Run | None = None) -> SweepResult:
     """Score every cell. With a `run`, keep each as it finishes, and compute none that it has."""
     problem, source = evaluator.problem, plan.clean.source
-    model = {"weights": evaluator.fingerprint(), "precision": evaluator.settings.precision}
-    design = plan.design.model_copy(update=model)
+    scoring = evaluator.settings.model_dump(include={"precision", "votes"})
+    design = plan.design.model_copy(update={"weights": evaluator.fingerprint(), **scoring})
     labels = [(problem.categories or problem.classes)[label] for label in source.labels]
     folder = run and run.sweep_folder(design, source.names, labels)
 
@@ -65,6 +65,7 @@ def sweep(
     axes: Mapping[str, Sequence[float] | Mapping[str, Any] | None] | None = None,
     *,
     precision: str = "float32",
+    votes: int = 1,
     **settings: Any,
 ) -> SweepResult:
     """Score `model` on the test split of `data`, in every cell of the grid of `axes`.
@@ -80,6 +81,6 @@ def sweep(
     if len(plans) > 1:
         raise InputError("These settings make several tables. Call sweep once for each.")
     getattr(model, "problem", data.problem).require_same_as(data.problem)
-    evaluation = EvaluationSettings.parse({"precision": precision}, "evaluation")
+    evaluation = EvaluationSettings.parse({"precision": precision, "votes": votes}, "evaluation")
     evaluator = Evaluator(model, data.problem, evaluation)
     return run_plan(evaluator, plans[0] if plans else plan_clean(data.test))

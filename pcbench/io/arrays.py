@@ -35,14 +35,13 @@ def read_hdf5(path: Path, *keys: str, optional: tuple[str, ...] = ()) -> dict[st
         raise InputError(f"{path}: is not a whole HDF5 file. Replace it.") from None
 
 
-def as_labels(values: np.ndarray, count: int | None, source: object) -> np.ndarray:
-    """`values` as int64 class ids, each below `count` where that is known."""
-    limit = count or 2**16
-    wrong = ~((values >= 0) & (values < float(limit)) & (values == np.round(values)))
-    if wrong.any():
-        place = np.argwhere(wrong)[0]
+def as_labels(values: np.ndarray, count: int, source: object, first: int = 0) -> np.ndarray:
+    """`values` as int64 ids, each among the `count` that start at `first`."""
+    valid = (values >= float(first)) & (values < float(first + count)) & (values % 1 == 0)
+    if not valid.all():
+        place = np.argwhere(~valid)[0]
         raise InputError(
             f"{source}: the label {values[tuple(place)]} in row {place[0]} is out of range. "
-            f"Labels are whole numbers from 0 to {limit - 1}."
+            f"Labels are whole numbers from {first} to {first + count - 1}."
         )
     return values.astype(np.int64)

@@ -10,7 +10,6 @@ from pcbench.io.points import Points
 
 _COMMENT = re.compile(r"#.*")
 _NUMBER = r"[-+]?(?:(?:\d+[.,]?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf)"
-_POINT_ROW = re.compile(rf"\s*{_NUMBER}(?:[\s,;|]+{_NUMBER}){{2}}(?![^\s,;|])", re.IGNORECASE)
 _COLUMNS = ("x", "y", "z", "nx", "ny", "nz")
 
 
@@ -72,11 +71,21 @@ def _has_numbers(
 
 
 def read_point_table(path: Path) -> Points:
-    """Rows of x, y, z and optionally a normal, under an optional title and header."""
+    """Rows of x, y, z and optionally a normal."""
+    return Points.from_columns(read_table(path, pick_columns=True), path)
+
+
+def read_table(path: Path, min_columns: int = 3, pick_columns: bool = False) -> np.ndarray:
+    """Rows of numbers under an optional title and header.
+
+    A header that names x, y and z puts them first, then the normal; `pick_columns` drops the rest.
+    """
     lines = content_lines(read_text(path).replace('"', ""))
-    first = next((row for row, line in enumerate(lines) if _POINT_ROW.match(line)), None)
+    numbers = rf"\s*{_NUMBER}(?:[\s,;|]+{_NUMBER}){{{min_columns - 1}}}(?![^\s,;|])"
+    first = next((row for row, line in enumerate(lines) if re.match(numbers, line, re.I)), None)
     if first is None:
-        raise InputError(f"{path}: has no row of x, y, z. Replace or remove it.")
+        wanted = "x, y, z" if min_columns == 3 else "numbers"
+        raise InputError(f"{path}: has no row of {wanted}. Replace or remove it.")
     delimiter = _delimiter(lines[first])
     rows = [row for line in lines[first:] if (row := line.rstrip(",;| \t"))]
     if delimiter != ",":
@@ -84,14 +93,14 @@ def read_point_table(path: Path) -> Points:
     table = parse_rows(rows, path, delimiter=delimiter)
     above = re.findall(r"[^\s,;|/]+", lines[first - 1].lower()) if first else []
     if {"x", "y", "z"} <= set(above):
-        table = _by_header(table, above, path)
+        table = _by_header(table, above, path, pick_columns)
     elif len(above) == 1 and above[0].isdecimal() and int(above[0]) != len(table):
         raise InputError(
             f"{path}: announces {above[0]} points but holds {len(table)}. Repair or replace it."
         )
     elif len(above) > 1 and re.fullmatch(_NUMBER, above[0]):
         parse_rows([rows[0], lines[first - 1]], path, delimiter=delimiter)  # a damaged first row
-    return Points.from_columns(table, path)
+    return table
 
 
 def _delimiter(row: str) -> str | None:
@@ -104,7 +113,7 @@ def _delimiter(row: str) -> str | None:
     return None if (by_blanks and not cells[0].endswith(",")) or "," not in row else ","
 
 
-def _by_header(table: np.ndarray, header: list[str], path: Path) -> np.ndarray:
+def _by_header(table: np.ndarray, header: list[str], path: Path, only_known: bool) -> np.ndarray:
     names = [name.replace("normal_", "n") for name in header]
     if len(names) != table.shape[1]:
         raise InputError(
@@ -112,4 +121,5 @@ def _by_header(table: np.ndarray, header: list[str], path: Path) -> np.ndarray:
             "Name every column, and use decimal points between commas."
         )
     wanted = _COLUMNS if set(_COLUMNS) <= set(names) else _COLUMNS[:3]
-    return table[:, [names.index(name) for name in wanted]]
+    others = [] if only_known else [i for i, name in enumerate(names) if name not in wanted]
+    return table[:, [*map(names.index, wanted), *others]]

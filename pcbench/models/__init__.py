@@ -4,14 +4,31 @@ from collections.abc import Mapping
 from typing import Any
 
 from pcbench.models.base import Architecture, Network
+from pcbench.models.custom import CustomArchitecture
+from pcbench.models.dgcnn import DgcnnArchitecture
 from pcbench.models.pointnet import PointNetArchitecture
+from pcbench.models.pointnet2 import PointNet2Architecture
+from pcbench.models.pointnext import PointNeXtArchitecture
 from pcbench.problem import Problem
 from pcbench.settings import parse_named
 
-ARCHITECTURES: dict[str, type[Architecture]] = {"pointnet": PointNetArchitecture}
+ARCHITECTURES: dict[str, type[Architecture]] = {
+    "dgcnn": DgcnnArchitecture,
+    "pointnet": PointNetArchitecture,
+    "pointnet2": PointNet2Architecture,
+    "pointnext": PointNeXtArchitecture,
+}
 
 
 def parse_architecture(values: Mapping[str, Any]) -> Architecture:
+    """From a `model` config, where `_target_` names a user's class, or from a checkpoint."""
+    if "_target_" in values:
+        target, own = str(values["_target_"]), ("name", "invariant", "packed", "capturable")
+        arguments = {key: value for key, value in values.items() if key not in (*own, "_target_")}
+        described = {"name": target.rpartition(".")[2], "target": target, "arguments": arguments}
+        values = described | {key: values[key] for key in own if key in values}
+    if "target" in values:
+        return CustomArchitecture.parse(values, "model")
     return parse_named(ARCHITECTURES, values, "model")
 
 

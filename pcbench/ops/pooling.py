@@ -4,7 +4,6 @@ BatchNorm's statistics follow from the mean and covariance of the layer's input,
 monotonic in each channel, so only each channel's winning point needs a value and a gradient.
 """
 
-from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -12,11 +11,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pcbench.batch import Layout
+from pcbench.ops.backends import chunk_rows, has_triton
 from pcbench.ops.linear import compute_dtype, gram, point_linear
-
-_HAS_TRITON = find_spec("triton") is not None
-_CACHE_BYTES = 4 << 20  # of one chunk of activations on a CPU
-_DEVICE_BYTES = 256 << 20  # the same on an accelerator
+from pcbench.ops.normalisation import scale_and_shift
 
 
 def pooled_linear(rows: Tensor, layout: Layout, linear: nn.Linear, norm: nn.BatchNorm1d) -> Tensor:
@@ -24,21 +21,16 @@ def pooled_linear(rows: Tensor, layout: Layout, linear: nn.Linear, norm: nn.Batc
 
     Outputs, gradients and running statistics are the textbook's. Ties go to the first point.
     """
-    assert norm.running_mean is not None and norm.running_var is not None
     rows = rows.to(compute_dtype(rows))
     weight = linear.weight
     bias = 0 if linear.bias is None else linear.bias
     with torch.autocast(rows.device.type, enabled=False):
         peaks, *moments = _Peaks.apply(rows, weight, norm.weight.sign(), layout, norm.training)
         if norm.training:
-            input_mean, covariance = moments
-            mean = weight @ input_mean + bias
-            variance = ((weight @ covariance) * weight).sum(dim=1).clamp_min(0)
-            _track(norm, mean, variance, len(rows))
-        else:
-            mean, variance = norm.running_mean, norm.running_var
-        scale = norm.weight * torch.rsqrt(variance + norm.eps)
-        return (peaks + bias - mean) * scale + norm.bias
+            mean, covariance = moments
+            moments = [weight @ mean + bias, ((weight @ covariance) * weight).sum(dim=1)]
+        scale, shift = scale_and_shift(norm, moments, len(rows))
+        return torch.addcmul(shift + bias * scale, peaks, scale)
 
 
 def linear_max(rows: Tensor, weight: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
@@ -46,12 +38,12 @@ def linear_max(rows: Tensor, weight: Tensor, layout: Layout) -> tuple[Tensor, Te
 
     Rows are `(N, K)`, the weight `(C, K)` and both results `(B, C)`.
     """
-    if rows.is_cuda and _HAS_TRITON and rows.dtype != torch.float64:
+    if has_triton(rows.device) and rows.dtype != torch.float64:
         from pcbench.ops import pooling_kernel
 
-        if pooling_kernel.supports(rows):
+        if rows.shape[1] <= pooling_kernel.MAX_WIDTH:
             return pooling_kernel.linear_max(rows, weight, layout.offsets(rows.device))
-    chunk = _chunk_rows(rows, len(weight) * rows.itemsize)
+    chunk = chunk_rows(rows, len(weight) * rows.itemsize)
     if layout.equal:
         clouds = rows.unflatten(0, (len(layout.sizes), -1))
         groups = clouds.split(max(1, chunk // layout.sizes[0]))
@@ -59,10 +51,6 @@ def linear_max(rows: Tensor, weight: Tensor, layout: Layout) -> tuple[Tensor, Te
         groups = tuple(cloud[None] for cloud in rows.split(list(layout.sizes)))
     peaks, places = zip(*(_group_max(group, weight, chunk) for group in groups), strict=True)
     return torch.cat(peaks), torch.cat(places)
-
-
-def _chunk_rows(rows: Tensor, row_bytes: int) -> int:
-    return max(1, (_CACHE_BYTES if rows.device.type == "cpu" else _DEVICE_BYTES) // row_bytes)
 
 
 def _group_max(clouds: Tensor, weight: Tensor, chunk: int) -> tuple[Tensor, Tensor]:
@@ -91,19 +79,10 @@ def _group_max(clouds: Tensor, weight: Tensor, chunk: int) -> tuple[Tensor, Tens
 
 def _moments(rows: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
     """The mean `(K,)` and the biased covariance `(K, K)` of rows `(N, K)`."""
-    chunks = rows.split(_chunk_rows(rows, rows.shape[1] * dtype.itemsize))
+    chunks = rows.split(chunk_rows(rows, rows.shape[1] * dtype.itemsize))
     mean = torch.stack([chunk.sum(dim=0, dtype=dtype) for chunk in chunks]).sum(dim=0) / len(rows)
     centre = mean.to(rows.dtype)
     return mean, torch.stack([gram(chunk - centre) for chunk in chunks]).sum(dim=0) / len(rows)
-
-
-@torch.no_grad()
-def _track(norm: Any, mean: Tensor, variance: Tensor, count: int) -> None:
-    """Update the running statistics as BatchNorm does."""
-    norm.num_batches_tracked += 1
-    momentum = 1 / norm.num_batches_tracked.to(mean) if norm.momentum is None else norm.momentum
-    norm.running_mean.lerp_(mean, momentum)
-    norm.running_var.lerp_(variance * (count / max(count - 1, 1)), momentum)
 
 
 class _Peaks(torch.autograd.Function):

@@ -54,11 +54,6 @@ def linear_max_kernel(  # type: ignore[no-untyped-def]
     tl.store(places + cloud * CHANNELS + channel, place, mask=channel < CHANNELS)
 
 
-def supports(rows: Tensor) -> bool:
-    """Whether the kernel takes these CUDA rows `(N, K)`. Triton needs Ampere or newer."""
-    return rows.shape[1] <= MAX_WIDTH and torch.cuda.get_device_capability(rows.device)[0] >= 8
-
-
 def constants(channels: int, width: int, dtype: torch.dtype) -> dict[str, int]:
     """The kernel's compile-time arguments."""
     half = dtype.itemsize == 2

@@ -60,6 +60,8 @@ def _protocol(sweep: SweepResult, clean: SweepResult | None) -> str:
     notes = [f"{sweep.clean['n']:,} {design.split} clouds", f"seed {design.seed}", design.precision]
     if design.repeats > 1:
         notes.append(f"{design.repeats} repeats")
+    if design.votes > 1:
+        notes.append(f"{design.votes} votes")
     if clean and design.clouds != clean.design.clouds:
         notes.append("other clouds than the run's test set")
     if clean and design.weights != clean.design.weights:

@@ -128,8 +128,7 @@ def _sweeps(groups: Sequence[Group]) -> Iterator[tuple[Group, Member, SweepResul
 
 
 def _draws(sweep: SweepResult) -> Row:
-    design = sweep.design
-    return {"seed": design.seed, "repeats": design.repeats, "precision": design.precision}
+    return sweep.design.model_dump(include={"seed", "repeats", "precision", "votes"})
 
 
 def _titles(names: dict[str, str], details: dict[str, Row]) -> dict[str, str]:

@@ -40,6 +40,7 @@ class Design(Settings):
     clouds: str
     """The fingerprint of the unperturbed clouds."""
     precision: str = "float32"
+    votes: int = 1
     weights: str = ""
     """The fingerprint of the model."""
     baseline: str | None = None

@@ -48,13 +48,28 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     return content
 
 
-def load(run: Path | str, checkpoint: str = "best") -> Network:
-    """The model of a run folder or a checkpoint file, on the CPU and in evaluation mode."""
+def load(run: Path | str, checkpoint: str = "best", *, allow: str | None = None) -> Network:
+    """The model of a run folder or a checkpoint file, on the CPU and in evaluation mode.
+
+    Only pcbench's own classes are built, and the one whose import path `allow` gives.
+    """
     path = Path(run).expanduser()
     if not path.is_file():
         path = Run(path).checkpoint(checkpoint)
     content = read_checkpoint(path)
     described = content["pcbench"]
-    model = parse_architecture(described["model"]).build(Problem(**described["problem"]))
-    model.load_state_dict({k.removeprefix("model."): v for k, v in content["state_dict"].items()})
+    architecture = parse_architecture(described["model"])
+    if (target := getattr(architecture, "target", allow)) != allow:
+        raise InputError(
+            f"{path} would import and run {target}. If you trust that code, add allow={target}."
+        )
+    model = architecture.build(Problem(**described["problem"]))
+    try:
+        model.load_state_dict(
+            {k.removeprefix("model."): v for k, v in content["state_dict"].items()}
+        )
+    except RuntimeError:
+        raise InputError(
+            f"{path}: its weights do not fit {architecture.name}. Restore the code that trained it."
+        ) from None
     return model.eval()

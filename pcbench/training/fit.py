@@ -122,7 +122,8 @@ class Training:
         step = self.step(data)
         run.update(parameters=sum(parameter.numel() for parameter in step.model.parameters()))
         val = data.val and data.val.clouds().to(self.trainer.device)
-        evaluator = Evaluator(step.model, data.problem, self.evaluation)
+        unvoted = self.evaluation.model_copy(update={"votes": 1})
+        evaluator = Evaluator(step.model, data.problem, unvoted)
 
         def report(row: Row) -> None:
             say(_epoch_line(row, data.problem.headline))

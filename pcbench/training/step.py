@@ -4,8 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pcbench.batch import IGNORED, Clouds
+from pcbench.batch import Clouds
 from pcbench.models import Network
+from pcbench.problem import IGNORED
 from pcbench.training.optimizers import Recipe
 from pcbench.transforms import Draws, Pipeline, apply_all
 
@@ -13,7 +14,12 @@ _WARMUP_STEPS = 3  # eager, so that kernels are compiled and optimiser states ex
 
 
 def classification_loss(scores: Tensor, truth: Tensor, smoothing: float) -> Tensor:
-    """Cross-entropy of scores `(M, C)`, averaged over the labelled rows; 0 if there are none."""
+    """Cross-entropy of scores `(M, C)`, averaged over the labelled rows; 0 if there are none.
+
+    The truth is labels `(M,)` or shares `(M, C)`.
+    """
+    if truth.ndim == 2:
+        return functional.cross_entropy(scores, truth, label_smoothing=smoothing)
     total = functional.cross_entropy(
         scores, truth, ignore_index=IGNORED, reduction="sum", label_smoothing=smoothing
     )
@@ -39,7 +45,8 @@ class TrainingStep:
         max_gradient_norm: float | None = None,
     ) -> None:
         device = clouds.positions.device
-        self.model, self.clouds, self.augmentation = model, clouds, augmentation
+        self.model, self.clouds, self.augmentation = model, model.prepare(clouds), augmentation
+        self._mixes = not model.problem.per_point and any(t.MIXES for t in augmentation.values())
         self.recipe, self.seed = recipe, seed
         self.bfloat16, self.max_gradient_norm = bfloat16, max_gradient_norm
         self.indices = torch.zeros(batch_size, dtype=torch.int64, device=device)
@@ -48,7 +55,8 @@ class TrainingStep:
         self.loss_sum = torch.zeros((), device=device)
         self.optimizers = recipe.optimizers(model, self.rate)
         static = clouds.layout.equal and all(t.CAPTURABLE for t in augmentation.values())
-        self._stream = torch.cuda.Stream(device) if static and device.type == "cuda" else None
+        captured = static and device.type == "cuda" and model.capturable(device)
+        self._stream = torch.cuda.Stream(device) if captured else None
         self._graph: torch.cuda.CUDAGraph | None = None
         self._warm_steps = 0
 
@@ -77,12 +85,18 @@ class TrainingStep:
 
     def batch(self) -> Clouds:
         batch = self.clouds[self.indices]
+        if self._mixes:  # each point carries its cloud's class, wherever it goes
+            batch = batch.with_fields(labels=batch.layout.spread(batch.labels))
         draws = Draws(batch.ids).fork("training").fork(self.seed).fork(self.number)
         return apply_all(self.augmentation, batch, draws, self.model.problem)
 
     def compute(self) -> None:
         batch = self.batch()
         truth = batch.fields["labels"] if self.model.problem.per_point else batch.labels
+        if self._mixes:
+            classes = torch.arange(len(self.model.problem.classes), device=truth.device)
+            shares = batch.layout.mean((batch.fields["labels"][:, None] == classes).float())
+            truth = functional.normalize(shares, p=1, dim=1)
         # A cached cast of the weights would outlive the update.
         with torch.autocast(
             truth.device.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False

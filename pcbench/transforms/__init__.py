@@ -1,12 +1,12 @@
 """Batched transforms on the device. One implementation serves augmentation and sweeps."""
 
-import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
 from pcbench.errors import InputError, unknown_name
 from pcbench.problem import Problem
-from pcbench.transforms import density, geometry, sensor
+from pcbench.settings import import_class
+from pcbench.transforms import density, geometry, mixing, sensor
 from pcbench.transforms.base import Pipeline, Transform, apply_all
 from pcbench.transforms.draws import Draws
 
@@ -25,6 +25,9 @@ TRANSFORMS: dict[str, type[Transform]] = {
     "add_global": density.AddGlobal,
     "add_local": density.AddLocal,
     "point_dropout": density.PointDropout,
+    "thinning": density.Thinning,
+    "warp": mixing.Warp,
+    "mix": mixing.Mix,
     "color_loss": sensor.ColorLoss,
     "beam_loss": sensor.BeamLoss,
 }
@@ -33,17 +36,11 @@ TRANSFORMS: dict[str, type[Transform]] = {
 def transform_class(name: str, values: Mapping[str, Any]) -> type[Transform]:
     """The class that `values["transform"]`, or else `name`, gives by name or import path."""
     kind = str(values.get("transform", name))
-    if "." not in kind:
-        if kind not in TRANSFORMS:
-            raise unknown_name("transform", kind, TRANSFORMS)
-        return TRANSFORMS[kind]
-    try:
-        found = pkgutil.resolve_name(kind)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"Cannot import {kind} ({error}). Put its folder on PYTHONPATH.") from None
-    if not (isinstance(found, type) and issubclass(found, Transform)):
-        raise InputError(f"{kind} is not a subclass of pcbench.transforms.Transform.")
-    return found
+    if "." in kind:
+        return import_class(kind, Transform)
+    if kind not in TRANSFORMS:
+        raise unknown_name("transform", kind, TRANSFORMS)
+    return TRANSFORMS[kind]
 
 
 def parse_transform(name: str, values: Mapping[str, Any], problem: Problem, key: str) -> Transform:

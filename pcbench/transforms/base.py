@@ -23,6 +23,9 @@ class Transform(Settings):
     CAPTURABLE: ClassVar[bool] = False
     """Whether `apply` keeps to fixed shapes and never reads a value on the host."""
 
+    MIXES: ClassVar[bool] = False
+    """Whether points move between clouds, which suits training only."""
+
     @abstractmethod
     def apply(self, clouds: Clouds, draws: Draws, problem: Problem) -> Clouds:
         """Change clouds of equal size, with no randomness but `draws`."""

@@ -7,9 +7,9 @@ import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor
 
-from pcbench.batch import IGNORED, Clouds
+from pcbench.batch import Clouds
 from pcbench.errors import InputError
-from pcbench.problem import Problem
+from pcbench.problem import IGNORED, Problem
 from pcbench.transforms.base import Transform
 from pcbench.transforms.draws import Draws
 from pcbench.transforms.geometry import radii
@@ -152,3 +152,18 @@ class PointDropout(ShareOfPoints):
         kept = (clouds.size * (1 - self.level * draws.uniform("share", 1))).ceil().long()
         slots = torch.arange(clouds.size, device=kept.device) % kept.clamp(1, clouds.size)
         return clouds.gather(draws.choose("order", clouds.size, clouds.size).gather(1, slots))
+
+
+class Thinning(ShareOfPoints):
+    """For training: thin half of the clouds by up to `level`, evenly on a logarithmic scale.
+
+    The batch comes out ragged, so that a network truly meets sparse neighbourhoods.
+    """
+
+    CAPTURABLE: ClassVar[bool] = False
+
+    def apply(self, clouds: Clouds, draws: Draws, problem: Problem) -> Clouds:
+        # In a few steps, because every new size costs the CPU's kernels a set-up.
+        steps = (8 * draws.signed("share", 1)).ceil().clamp_min(0) / 8
+        kept = (clouds.size * (1 - self.level) ** steps).round().clamp_min(1)
+        return clouds.where(draws.choose("order", clouds.size, clouds.size) < kept)

@@ -1,6 +1,7 @@
 """Transforms that move points. Objects are centred and LiDAR sensors sit at the origin."""
 
 import math
+from dataclasses import replace
 from typing import Annotated, ClassVar, Literal
 
 import torch
@@ -16,7 +17,7 @@ from pcbench.transforms.draws import Draws
 
 def linear_map(clouds: Clouds, matrices: Tensor) -> Clouds:
     """Multiply each cloud's column vectors by its matrix `(B, 3, 3)`. Normals stay normal."""
-    mapped = clouds.moved(clouds.dense @ matrices.mT)
+    mapped = replace(clouds, positions=clouds.layout.matmul(clouds.positions, matrices.mT))
     if "normals" not in clouds.fields:
         return mapped
     cofactors = torch.linalg.cross(matrices.roll(-1, dims=1), matrices.roll(-2, dims=1))
@@ -27,7 +28,7 @@ def linear_map(clouds: Clouds, matrices: Tensor) -> Clouds:
 
 def rotation_about(axes: Tensor, angles: Tensor) -> Tensor:
     """Matrices `(B, 3, 3)` that turn by angles `(B,)`, in radians, about unit axes `(B, 3)`."""
-    identity = torch.eye(3, device=angles.device)
+    identity = torch.eye(3, device=angles.device, dtype=angles.dtype)
     skew = torch.linalg.cross(identity[None], axes[:, None])
     angles = angles[:, None, None]
     return identity + angles.sin() * skew + (1 - angles.cos()) * (skew @ skew)

@@ -23,11 +23,13 @@ OPTIONS = sorted(
     if group.is_dir() and not group.name.startswith("_")
     for option in group.iterdir()
 )
+OWN_RECIPE = ("lr", "max_epochs", "gradient_clip_val")
+NEED_ROOT = ("arrays", "scanobjectnn", "shapenetpart", "chair_parts")
 
 
 @pytest.mark.parametrize("option", OPTIONS)
 def test_option_is_valid(option, capsys):
-    root = ["data.root=here"] if option == "data=arrays" else []
+    root = ["++data.root=here"] * (option.partition("=")[2] in NEED_ROOT)
     assert cli.run(["train", option, *root, "--cfg", "job"]) == 0
     config = TrainConfig.parse(yaml.safe_load(capsys.readouterr().out), "")
     SweepSettings.parse(config.sweep, "sweep")
@@ -42,4 +44,4 @@ def test_option_is_valid(option, capsys):
         LoggerSettings.parse(config.logger, "logger"),
     ]
     changed = {key for settings in parsed for key in settings.model_dump(exclude_defaults=True)}
-    assert option.startswith("experiment=") or changed <= {"root", "name"}
+    assert option.startswith("experiment=") or changed <= {"root", "name", *OWN_RECIPE}

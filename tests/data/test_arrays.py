@@ -54,3 +54,21 @@ def test_refuses_files_that_disagree_or_are_missing(tmp_path):
     (tmp_path / "label_test.npy").unlink()
     with pytest.raises(InputError, match=r"label_test\.npy: does not exist"):
         load(tmp_path)
+
+
+def test_labels_per_point_make_a_part_segmentation(tmp_path):
+    save_arrays(tmp_path, [0] * 10, [0] * 2)
+    for split in ("train", "test"):
+        heights = np.load(tmp_path / f"data_{split}.npy")[..., 1]
+        np.save(tmp_path / f"label_{split}.npy", heights.argsort().argsort() // 16 - 1)
+    data = load_data("arrays", root=tmp_path, num_points=64, class_names=["leg", "seat", "back"])
+    assert (data.problem.task, data.problem.classes) == (
+        "part_segmentation",
+        ("leg", "seat", "back"),
+    )
+    cloud = data.test.clouds()[:1]
+    assert cloud.fields["labels"][cloud.positions[:, 1].argsort()].tolist() == sorted(
+        [-1, 0, 1, 2] * 16
+    )
+    subset = load_data("arrays", root=tmp_path, num_points=64, classes=["2"]).test.clouds()[:1]
+    assert subset.fields["labels"].equal((cloud.fields["labels"] == 2).long() - 1)

@@ -90,3 +90,16 @@ def test_batching_and_order_change_no_count(problem, device):
         confusion(clouds, 1) == confusion(clouds, 130) == confusion(clouds[torch.randperm(9)], None)
     )
     assert model.training  # as it was handed over
+
+
+def test_votes_average_the_cloud_and_stretched_copies():
+    clouds, seen = Clouds.from_dense(torch.randn(2, 8, 3)), []
+
+    def model(batch):
+        seen.append(batch.dense)
+        return 3.0 * one_hot(torch.tensor([min(len(seen), 2)] * 2), 3)  # class 1, then always 2
+
+    prediction, confidence = Evaluator(model, CLASSES, EvaluationSettings(votes=3)).predict(clouds)
+    assert prediction.tolist() == [2, 2]
+    assert confidence == pytest.approx(torch.tensor([0.0, 1, 2]).softmax(0)[2].item())
+    assert seen[0].equal(clouds.dense) and len(torch.stack(seen).unique(dim=0)) == 3

@@ -113,6 +113,7 @@ def test_only_new_cells_are_computed(run, computed):
     "change",
     [
         "sweep.seed=1",
+        "evaluation.votes=2",
         "sweep.repeats=2",
         "sweep.axes.rotation.mode=up",
         "data.num_points=32",

@@ -6,6 +6,7 @@ from torch.testing import assert_close
 
 from pcbench import Clouds, Problem, create_model
 from pcbench.models import ARCHITECTURES
+from pcbench.training.checkpoints import describe_model, load
 from pcbench.training.optimizers import Recipe
 from pcbench.training.step import TrainingStep
 from tests.helpers import DEVICES, randomise
@@ -50,10 +51,26 @@ def test_scores_do_not_depend_on_batch_mates(name, problem, device):
         assert_close(together, alone, rtol=1e-5, atol=1e-5 * alone.abs().max().item())
 
 
+def test_survives_save_and_load(name, problem, device, tmp_path):
+    model, clouds = randomise(create_model(name, problem)).to(device).eval(), clouds_of(2, 20)
+    weights = {f"model.{key}": tensor for key, tensor in model.state_dict().items()}
+    torch.save({"state_dict": weights, "pcbench": describe_model(model)}, tmp_path / "saved.ckpt")
+    loaded = load(tmp_path / "saved.ckpt").to(device)
+    assert loaded(clouds.to(device)).equal(model(clouds.to(device)))
+
+
+def test_trains_every_weight_on_ragged_clouds_in_bfloat16(name, problem, device):
+    model = randomise(create_model(name, problem)).to(device)
+    clouds = Clouds.concatenate([clouds_of(2, 1), clouds_of(2, 40)]).to(device)
+    with torch.autocast(device, torch.bfloat16):
+        model(clouds).square().mean().backward()
+    assert all(p.grad is not None and p.grad.isfinite().all() for p in model.parameters())
+
+
 def test_learns(name, problem, device):
-    model, clouds = create_model(name, problem).to(device), clouds_of(16, 32).to(device)
-    step = TrainingStep(model, clouds, {}, Recipe(lr=1e-3), batch_size=16)
-    for number in range(20):
-        step(torch.arange(16), number, 20)
+    model, clouds = create_model(name, problem).to(device), clouds_of(8, 32).to(device)
+    step = TrainingStep(model, clouds, {}, Recipe(lr=3e-3), batch_size=8)
+    for number in range(30):
+        step(torch.arange(8), number, 30)
     truth = clouds.fields["labels"] if problem.per_point else clouds.labels
     assert (model(clouds).argmax(dim=1) == truth).float().mean() > 0.85

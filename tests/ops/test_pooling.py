@@ -6,7 +6,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from pcbench.batch import Layout
-from pcbench.ops import pooling
+from pcbench.ops import backends
 from pcbench.ops.pooling import linear_max, pooled_linear
 from tests.helpers import DEVICES
 
@@ -44,7 +44,7 @@ def results(function, rows, layout, modules, upstream):
 def test_equals_linear_batchnorm_max(
     device, sizes, training, bias, momentum, chunk_bytes, monkeypatch
 ):
-    monkeypatch.setattr(pooling, "_CACHE_BYTES", chunk_bytes)
+    monkeypatch.setattr(backends, "_CACHE_BYTES", chunk_bytes)
     modules = layer(7, 21, bias, momentum).to(device, torch.float64).train(training)
     # On a binary grid products are exact, so that repeated rows tie whatever the summing order.
     modules[0].weight.data = (modules[0].weight.data * 2**20).round() / 2**20

@@ -119,3 +119,12 @@ def test_muon_agrees_with_torchs(shape):
         for optimizer in optimizers:
             optimizer.step()
     assert (ours - theirs).norm() < 0.05 * (theirs - start).norm()
+
+
+def test_mixed_clouds_are_trained_on_mixed_labels(monkeypatch):
+    step, seen = make_step(augmentation={"mix": TRANSFORMS["mix"](level=1)}), []
+    spy = lambda scores, truth, _: seen.append(truth) or scores.sum()  # noqa: E731
+    monkeypatch.setattr("pcbench.training.step.classification_loss", spy)
+    step(torch.arange(4), 0, 1)
+    own = seen[0][torch.arange(4), torch.arange(4) % 2]
+    assert own.min() >= 0.5 and own.min() < 1 and seen[0].sum(dim=1) == pytest.approx(1)

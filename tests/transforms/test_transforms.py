@@ -53,7 +53,7 @@ def test_draws_are_uniform_and_independent():
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("name", TRANSFORMS)
+@pytest.mark.parametrize("name", [name for name, kind in TRANSFORMS.items() if not kind.MIXES])
 def test_a_cloud_gets_the_same_change_in_any_batch_on_any_device(name, device):
     clouds = sphere(3, 64)
     alone = apply(name, LEVELS[name], clouds[1:2])
@@ -63,9 +63,10 @@ def test_a_cloud_gets_the_same_change_in_any_batch_on_any_device(name, device):
     ):
         changed = apply(name, LEVELS[name], batch.to(device))[2:].to("cpu")
         assert_close((changed.positions, changed.fields), (alone.positions, alone.fields))
-    other = apply(name, LEVELS[name], replace(clouds[1:2], ids=torch.tensor([9])))
-    everything = [torch.cat([c.positions, c.fields["colors"]]) for c in (alone, other)]
-    assert not torch.equal(*everything)
+    others = [
+        apply(name, LEVELS[name], replace(clouds[1:2], ids=torch.tensor([n]))) for n in range(6)
+    ]
+    assert len({(c.positions + c.fields["colors"]).sum().item() for c in others}) > 1
 
 
 @pytest.mark.parametrize("name", TRANSFORMS)
@@ -218,3 +219,36 @@ def test_color_loss_blackens_a_share_and_needs_colors():
     assert (colors == 0).all(dim=1).float().mean().item() == pytest.approx(0.25, abs=0.02)
     with pytest.raises(InputError, match="needs colours"):
         apply("color_loss", 0.25, sphere(1, 4), Problem(classes=("a",)))
+
+
+def test_thinning_leaves_half_whole_and_reaches_its_level():
+    sizes = torch.tensor(apply("thinning", 0.97, sphere(400, 1024)).layout.sizes)
+    assert (sizes == 1024).float().mean().item() == pytest.approx(0.5, abs=0.07)
+    assert (sizes.min(), len(sizes.unique())) == (31, 9)
+
+
+def test_warp_is_smooth_and_no_linear_map():
+    clouds = sphere(8, 500)
+    warped = apply("warp", 1, clouds)
+    assert warped.dense.norm(dim=2).amax(dim=1) == pytest.approx(1)
+    close = torch.cdist(clouds.dense, clouds.dense) < 0.05
+    assert torch.cdist(warped.dense, warped.dense)[close].max() < 0.25
+    linear = clouds.dense @ torch.linalg.lstsq(clouds.dense, warped.dense).solution
+    assert (linear - warped.dense).norm(dim=2).mean() > 0.03
+    assert warped.fields["normals"].norm(dim=1) == pytest.approx(1)
+
+
+def test_mix_moves_in_an_undistorted_patch_with_its_labels():
+    clouds = sphere(200, 64)
+    clouds = clouds.with_fields(labels=torch.arange(200 * 64))
+    mixed = apply("mix", 0.5, clouds)
+    origin = indices(mixed)
+    foreign = origin // 64 != torch.arange(200)[:, None]
+    assert foreign.any(dim=1).float().mean().item() == pytest.approx(0.5, abs=0.1)
+    assert foreign.sum(dim=1).max() <= 32
+    shifts = mixed.dense - clouds.positions[origin]
+    assert not shifts[~foreign].any()
+    assert all(
+        len(own[mask].round(decimals=3).unique(dim=0)) <= 2
+        for own, mask in zip(shifts, foreign, strict=True)
+    )

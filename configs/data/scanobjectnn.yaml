@@ -1,0 +1,4 @@
+name: scanobjectnn
+root: ???
+variant: PB_T50_RS
+fold: main_split

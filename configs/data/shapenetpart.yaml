@@ -1,0 +1,3 @@
+name: shapenetpart
+root: ???
+num_points: 2048

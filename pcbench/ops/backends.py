@@ -1,0 +1,45 @@
+"""Which kernels serve a device, and how the CPU's are spread over threads."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from importlib.util import find_spec
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+
+_CACHE_BYTES = 4 << 20  # of one chunk of activations on a CPU
+_DEVICE_BYTES = 256 << 20  # the same on an accelerator
+
+
+@cache
+def has_triton(device: torch.device) -> bool:
+    """Triton needs an Ampere card or newer, and is not installed with torch on Windows."""
+    if device.type != "cuda" or find_spec("triton") is None:
+        return False
+    return torch.cuda.get_device_capability(device)[0] >= 8
+
+
+def chunk_rows(values: Tensor, row_bytes: int) -> int:
+    """How many rows of a temporary to hold at once on the device of `values`."""
+    return max(1, (_CACHE_BYTES if values.device.type == "cpu" else _DEVICE_BYTES) // row_bytes)
+
+
+@cache
+def _pool(workers: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(workers, "pcbench-ops")
+
+
+def in_threads(kernel: Callable[..., None], count: int, *arguments: object) -> None:
+    """Call `kernel(start, stop, *arguments)` on shares of `range(count)`, on torch's threads' worth.
+
+    Numba's own parallel loops bring a second OpenMP runtime, whose idle threads spin against torch's.
+    """
+    threads = torch.get_num_threads()
+    shares = max(min(threads, count), 1)
+    first, *others = pairwise(count * share // shares for share in range(shares + 1))
+    pending = [_pool(threads - 1).submit(kernel, *span, *arguments) for span in others]
+    kernel(*first, *arguments)
+    for future in pending:
+        future.result()
