@@ -52,8 +52,9 @@ class Arrays(DataSource):
             raise InputError(f"{data_path}: has shape {shape}. Save it as (clouds, points, 3).")
         if labels.shape not in (shape[:1], shape[:2]):
             raise InputError(
-                f"{self.root / f'label_{split}.npy'}: has shape {labels.shape}, but {data_path.name} "
-                f"holds {shape[0]} clouds of {shape[1]} points. Save a label per cloud or per point."
+                f"{self.root / f'label_{split}.npy'}: has shape {labels.shape}, but "
+                f"{data_path.name} holds {shape[0]} clouds of {shape[1]} points. "
+                "Save a label per cloud or per point."
             )
         return labels
 

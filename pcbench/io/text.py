@@ -1,6 +1,7 @@
 """Text files: lines, lists of names and tables of points."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +9,9 @@ import numpy as np
 from pcbench.errors import InputError
 from pcbench.io.points import Points
 
-_COMMENT = re.compile(r"#.*")
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")  # a spreadsheet's #REF! is a damaged value
 _NUMBER = r"[-+]?(?:(?:\d+[.,]?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf)"
+_CELL = re.compile(r"[^\s,;|]+")
 _COLUMNS = ("x", "y", "z", "nx", "ny", "nz")
 
 
@@ -39,9 +41,9 @@ def parse_rows(
     path: Path,
     dtype: type = np.float64,
     delimiter: str | None = None,
-    columns: range | None = None,
+    columns: Sequence[int] | None = None,
 ) -> np.ndarray:
-    """Lines of numbers as a 2-D array; `columns` keeps the leading ones."""
+    """Lines of numbers as a 2-D array; `columns` picks some, and the others may be text."""
     try:
         return np.loadtxt(
             lines, dtype, comments=None, delimiter=delimiter, usecols=columns, ndmin=2
@@ -59,14 +61,12 @@ def parse_rows(
 
 
 def _has_numbers(
-    line: str, dtype: type, delimiter: str | None, columns: range | None, width: int
+    line: str, dtype: type, delimiter: str | None, columns: Sequence[int] | None, width: int
 ) -> bool:
+    cells = line.split(delimiter)
     try:
-        return (
-            len([dtype(cell) for cell in line.split(delimiter)[: width if columns else None]])
-            == width
-        )
-    except (ValueError, OverflowError):
+        return len([dtype(cells[column]) for column in columns or range(len(cells))]) == width
+    except (ValueError, OverflowError, IndexError):
         return False
 
 
@@ -81,8 +81,7 @@ def read_table(path: Path, min_columns: int = 3, pick_columns: bool = False) -> 
     A header that names x, y and z puts them first, then the normal; `pick_columns` drops the rest.
     """
     lines = content_lines(read_text(path).replace('"', ""))
-    numbers = rf"\s*{_NUMBER}(?:[\s,;|]+{_NUMBER}){{{min_columns - 1}}}(?![^\s,;|])"
-    first = next((row for row, line in enumerate(lines) if re.match(numbers, line, re.I)), None)
+    first = next((row for row, line in enumerate(lines) if _is_data(line, min_columns)), None)
     if first is None:
         wanted = "x, y, z" if min_columns == 3 else "numbers"
         raise InputError(f"{path}: has no row of {wanted}. Replace or remove it.")
@@ -90,17 +89,23 @@ def read_table(path: Path, min_columns: int = 3, pick_columns: bool = False) -> 
     rows = [row for line in lines[first:] if (row := line.rstrip(",;| \t"))]
     if delimiter != ",":
         rows = [row.replace(",", ".") for row in rows]
-    table = parse_rows(rows, path, delimiter=delimiter)
-    above = re.findall(r"[^\s,;|/]+", lines[first - 1].lower()) if first else []
+    above = _CELL.findall(lines[first - 1].lower().replace("/", "")) if first else []
+    columns = None
     if {"x", "y", "z"} <= set(above):
-        table = _by_header(table, above, path, pick_columns)
-    elif len(above) == 1 and above[0].isdecimal() and int(above[0]) != len(table):
+        widths = {len(row.split(delimiter)) for row in rows}
+        columns = _named_columns(above, widths, path, pick_columns)
+    elif len(above) == 1 and above[0].isdecimal() and int(above[0]) != len(rows):
         raise InputError(
-            f"{path}: announces {above[0]} points but holds {len(table)}. Repair or replace it."
+            f"{path}: announces {above[0]} points but holds {len(rows)}. Repair or replace it."
         )
-    elif len(above) > 1 and re.fullmatch(_NUMBER, above[0]):
-        parse_rows([rows[0], lines[first - 1]], path, delimiter=delimiter)  # a damaged first row
-    return table
+    return parse_rows(rows, path, delimiter=delimiter, columns=columns)
+
+
+def _is_data(line: str, min_columns: int) -> bool:
+    """Whether a line is mostly numbers. A damaged first row must not pass for a title."""
+    cells = _CELL.findall(line)
+    numbers = sum(bool(re.fullmatch(_NUMBER, cell, re.IGNORECASE)) for cell in cells)
+    return 2 * numbers > len(cells) and numbers >= min(min_columns, 2)
 
 
 def _delimiter(row: str) -> str | None:
@@ -113,13 +118,13 @@ def _delimiter(row: str) -> str | None:
     return None if (by_blanks and not cells[0].endswith(",")) or "," not in row else ","
 
 
-def _by_header(table: np.ndarray, header: list[str], path: Path, only_known: bool) -> np.ndarray:
+def _named_columns(header: list[str], widths: set[int], path: Path, only_known: bool) -> list[int]:
     names = [name.replace("normal_", "n") for name in header]
-    if len(names) != table.shape[1]:
+    if wrong := widths - {len(names)}:
         raise InputError(
-            f"{path}: the header names {len(names)} columns but the rows hold {table.shape[1]}. "
+            f"{path}: the header names {len(names)} columns but a row holds {wrong.pop()}. "
             "Name every column, and use decimal points between commas."
         )
     wanted = _COLUMNS if set(_COLUMNS) <= set(names) else _COLUMNS[:3]
     others = [] if only_known else [i for i, name in enumerate(names) if name not in wanted]
-    return table[:, [*map(names.index, wanted), *others]]
+    return [*map(names.index, wanted), *others]

@@ -21,7 +21,7 @@ class Architecture(Settings):
 
     name: str
     invariant: bool = False
-    """Whether the network sees each cloud in its principal axes, so that rotation changes nothing."""
+    """Whether the network sees clouds in their principal axes, so that rotation is lost on it."""
 
     @abstractmethod
     def network(self, problem: Problem) -> "Network":

@@ -113,7 +113,7 @@ class JoinedMlp(nn.Module):
         self.from_point = PointLinear(inputs, widths[0], bias=False)
         self.from_summary = nn.Linear(summary, widths[0], bias=False) if summary else None
         self.norm, self.slope = nn.BatchNorm1d(widths[0]), slope
-        self.hidden = nn.Sequential(nn.Dropout(dropout), *mlp(widths, dropout, slope)[:-1])
+        self.hidden = nn.Sequential(nn.Dropout(dropout), *list(mlp(widths, dropout, slope))[:-1])
 
     def forward(self, rows: Tensor, summary: Tensor | None, layout: Layout) -> Tensor:
         joined = self.from_point(rows)

@@ -32,9 +32,9 @@ def _pool(workers: int) -> ThreadPoolExecutor:
 
 
 def in_threads(kernel: Callable[..., None], count: int, *arguments: object) -> None:
-    """Call `kernel(start, stop, *arguments)` on shares of `range(count)`, on torch's threads' worth.
+    """Call `kernel(start, stop, *arguments)` on a share of `range(count)` per torch thread.
 
-    Numba's own parallel loops bring a second OpenMP runtime, whose idle threads spin against torch's.
+    Numba's own parallel loops would bring a second OpenMP runtime, to spin against torch's.
     """
     threads = torch.get_num_threads()
     shares = max(min(threads, count), 1)

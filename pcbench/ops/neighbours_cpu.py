@@ -79,11 +79,11 @@ def _sample(
         for slot in range(slots[cloud], slots[cloud + 1]):
             chosen[slot] = start + latest
             _distances(columns, start, columns[:, start + latest], fresh)
-            best = 0
+            best = np.int64(0)
             for i in range(size):
                 gaps[i] = min(gaps[i], fresh[i])
                 best = max(best, (np.int64(gaps[i]) << 32) | (0xFFFFFFFF - i))
-            latest = 0xFFFFFFFF - (best & 0xFFFFFFFF)
+            latest = int(0xFFFFFFFF - (best & 0xFFFFFFFF))
 
 
 @compiled

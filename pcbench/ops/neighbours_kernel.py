@@ -17,7 +17,7 @@ def _squared_distances(  # type: ignore[no-untyped-def]
     for axis in tl.static_range(WIDTH):
         step = tl.load(first + axis, first_mask, 0.0) - tl.load(second + axis, second_mask, 0.0)
         total += step * step
-    return total.to(tl.int32, bitcast=True) & 0x7FFFFFFF
+    return tl.cast(total, tl.int32, bitcast=True) & 0x7FFFFFFF
 
 
 @triton.jit

@@ -22,6 +22,7 @@ def read(tmp_path, text, encoding="utf-8"):
         CLEAN.replace("\n", ",\n,,,,,\n\n"),
         "# a comment\n" + CLEAN,
         "2\n" + CLEAN,
+        "x,y,z,nx,ny,nz,note\n" + CLEAN.replace("\n", ",checked\n"),
         "Scan of a chair\n\nX,Y,Z,Nx,Ny,Nz\n" + CLEAN,
         "nx,ny,nz,z,x,y,intensity\n0,0,1,2,0.5,-1.25,7\n0,1,0,-0.3,1.5,2.5,7\n",
         '"0.5","-1.25","2","0","0","1"\n"1.5","2.5","-0.3","0","1","0"\n',
@@ -38,6 +39,9 @@ def test_reads_a_table_however_it_is_saved(tmp_path, text):
     [
         (CLEAN + "1,2", "'1,2' is not 6 numbers"),
         ("0.5,oops,2,0,0,1\n" + CLEAN, "oops"),
+        ("x,y,z\nn/a,1,2\n3,4,5\n", "n/a"),
+        ("x,y,z\n3,4,5\n#REF!,1,2\n", "#REF!"),
+        ("x,y,z\n3,4,5\n1,234.5,1,2\n", "a row holds 4"),
         (CLEAN + "nan,0,0,0,0,1", "point 3 has a NaN"),
         ("3\n" + CLEAN, "announces 3 points but holds 2"),
         ("x,y,z\n0,5,1,25,2,5\n", "header names 3 columns"),

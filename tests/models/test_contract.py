@@ -68,7 +68,7 @@ def test_trains_every_weight_on_ragged_clouds_in_bfloat16(name, problem, device)
 
 
 def test_learns(name, problem, device):
-    model, clouds = create_model(name, problem).to(device), clouds_of(8, 32).to(device)
+    model, clouds = create_model(name, problem, dropout=0).to(device), clouds_of(8, 32).to(device)
     step = TrainingStep(model, clouds, {}, Recipe(lr=3e-3), batch_size=8)
     for number in range(30):
         step(torch.arange(8), number, 30)

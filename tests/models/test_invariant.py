@@ -50,7 +50,13 @@ def test_scenes_are_refused():
 
 def test_its_rotation_curve_is_flat(train):
     run = Run(
-        train("model.invariant=true", "transform=robust", "trainer.max_epochs=6", "sweep=rotation")
+        train(
+            "model.invariant=true",
+            "transform=robust",
+            "trainer.max_epochs=25",
+            "trainer.check_val_every_n_epoch=25",
+            "sweep=rotation",
+        )
     )
     assert len({row["accuracy"] for row in run.sweeps[0].rows}) == 1
     assert run.metrics["test/accuracy"] > 0.5
