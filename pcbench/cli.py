@@ -57,10 +57,15 @@ def run(arguments: list[str]) -> int:
     except PcbenchError as error:
         print(f"Error: {error}", file=sys.stderr)
         return error.exit_code
+    except (FileExistsError, NotADirectoryError, IsADirectoryError, PermissionError) as error:
+        print(f"Error: {error.filename}: {error.strerror}. Choose another path.", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         return 130
     except SystemExit as stop:
-        # Lightning ends on SIGTERM with no code, which would read as success.
+        # Lightning ends with 1 on Ctrl-C, and on SIGTERM with no code, which reads as success.
+        if isinstance(stop.__context__, KeyboardInterrupt):
+            return 130
         return 143 if stop.code is None else int(stop.code)
     return 0
 

@@ -1,10 +1,12 @@
 """Typed settings. Each component owns the schema that its config group is checked against."""
 
 import hashlib
+import inspect
 import json
 import pkgutil
 import re
 from collections.abc import Mapping
+from itertools import takewhile
 from typing import Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -37,7 +39,8 @@ class Settings(BaseModel):
             return cls(**values)
         except ValidationError as error:
             fault = error.errors()[0]
-            where = ".".join([key, *map(str, fault["loc"][:1])]).strip(".")
+            names = takewhile(lambda part: re.fullmatch(r"\w+", str(part)), fault["loc"])
+            where = ".".join([key, *map(str, names)]).strip(".")
             if fault["type"] == "missing":
                 raise InputError(f"{where} is not set. Give it a value.") from None
             if fault["type"] == "literal_error" and isinstance(fault["input"], str):
@@ -73,6 +76,16 @@ def import_class(path: str, base: type) -> Any:
     if not (isinstance(found, type) and issubclass(found, base)):
         raise InputError(f"{path} is not a subclass of {base.__name__}.")
     return found
+
+
+def source_digest(kind: type) -> str:
+    """A hash of the file that defines a user's class, so that editing it makes results stale."""
+    if kind.__module__.partition(".")[0] in ("pcbench", "torch"):
+        return ""
+    try:
+        return digest(inspect.getsource(inspect.getmodule(kind) or kind))
+    except (OSError, TypeError):  # defined at a prompt
+        return ""
 
 
 def digest(*values: object) -> str:

@@ -49,6 +49,14 @@ def test_your_own_model(follow, refusal):
     run = Run("outputs/mine")
     assert run.info["parameters"] == 4 * 32 + 33 * 32 + 33 * 3
     assert "MyNet on shapes" in (run.path / "report.html").read_text("utf-8")
+    swept = len(run.sweeps)
+    with Path("mine/my_net.py").open("a") as file:
+        file.write("# edited\n")
+    assert (
+        cli.run(["eval", "-cd", "mine", "run=outputs/mine", "allow=my_net.MyNet", "sweep=points"])
+        == 0
+    )
+    assert len(run.sweeps) == swept + 1
     assert "add allow=my_net.MyNet" in refusal("eval", "run=outputs/mine")
     assert "unexpected keyword argument 'depth'" in refusal(
         "train", "-cd", "mine", "model=my_net", "+model.depth=2"

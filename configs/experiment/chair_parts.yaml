@@ -9,9 +9,3 @@ defaults:
 data:
   classes: null
   num_points: 10000
-sweep:
-  axes:
-    rotation:
-      levels: [0, 180]
-    points:
-      levels: [50, 100, 10000]

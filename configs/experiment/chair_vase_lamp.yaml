@@ -5,6 +5,7 @@ defaults:
   - override /data: modelnet
   - override /model: pointnet
   - override /transform: none
+  - override /sweep: elevation_azimuth
 
 data:
   classes: [chair, vase, lamp]
@@ -16,7 +17,3 @@ recipe:
   label_smoothing: 0
 trainer:
   max_epochs: 30
-sweep:
-  axes:
-    rotation:
-      mode: elevation_azimuth

@@ -1,5 +1,6 @@
 """`pcbench eval`: sweep a trained run."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -36,6 +37,7 @@ def run_job(values: dict[str, Any]) -> None:
     logger = LoggerSettings.parse(config.logger, "logger")
     device = hardware.choose_device(config.trainer["accelerator"])
     run = Run(config.run)
+    run.require_idle()
     model = load(run.path, config.checkpoint, allow=config.allow).to(device)
 
     # What the command leaves null stays as it was in training.
@@ -64,6 +66,9 @@ def run_job(values: dict[str, Any]) -> None:
     with tracking(logger, run, "eval", logged) as tracker:
         if as_trained and not run.metrics:  # the training was cut short
             best_epoch = read_checkpoint(run.checkpoint("best"))["pcbench"]["history"][-1]
-            jobs.score_test_set(run, evaluator, data, best_epoch)
+            as_then = EvaluationSettings.parse(own["evaluation"], "evaluation")
+            jobs.score_test_set(run, replace(evaluator, settings=as_then), data, best_epoch)
         jobs.sweep_and_report(run, evaluator, plans, tracker)
+    if run.info.get("trained") and run.metrics and run.info["status"] != "finished":
+        run.record_finish()  # only its test or sweep was cut short
     jobs.finish(run)

@@ -1,5 +1,6 @@
 """`pcbench train`: train, test, sweep, report."""
 
+import gc
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -93,6 +94,8 @@ def _train(values: dict[str, Any], folder: Path) -> None:
     hardware.keep_freed_memory()
     with run.recording_status(), tracking(logger, run, "train", values) as tracker:
         best_epoch = training.fit(data, run, tracker.log_epoch)
+        run.update(trained=True)
+        gc.collect()  # Lightning's cycles hold the training clouds and the graph on the device
         best = load(run.path, allow=getattr(architecture, "target", None))
         evaluator = Evaluator(best.to(device), data.problem, evaluation)
         jobs.score_test_set(run, evaluator, data, best_epoch)

@@ -1,7 +1,9 @@
 """ScanObjectNN (Uy et al., 2019): objects cut out of real indoor scans."""
 
 from functools import partial
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from pcbench.data import archives
 from pcbench.data.shards import read_shard, shard_labels
@@ -26,6 +28,8 @@ _SUFFIXES = {
 class ScanObjectNN(DataSource):
     name: str = "scanobjectnn"
     root: Root
+    val_fraction: Annotated[float, Field(ge=0, lt=1)] = 0
+    """The PB variants hold unmarked copies of each object, which a held-out split would share."""
     variant: Literal["OBJ_ONLY", "OBJ_BG", "PB_T25", "PB_T25_R", "PB_T50_R", "PB_T50_RS"] = (
         "PB_T50_RS"
     )

@@ -16,7 +16,7 @@ from pcbench.errors import DivergedError
 from pcbench.evaluation.accumulator import ConfusionAccumulator
 from pcbench.problem import Problem
 from pcbench.runs.outcomes import Outcomes
-from pcbench.settings import Settings
+from pcbench.settings import Settings, source_digest
 from pcbench.transforms import Draws, Pipeline, apply_all
 from pcbench.transforms.geometry import Scale
 
@@ -24,6 +24,7 @@ Scorer = Callable[[Clouds], Tensor]
 """Maps clouds to logits: `(B, classes)`, or `(N, classes)` for segmentation."""
 
 _CHUNK_POINTS = 1 << 20  # perturbed at once
+_LEAST_POINTS = 256  # a smaller cloud costs as much: heads and neighbourhoods do not shrink
 _VOTE = Scale(level=1.15, renormalize=False)
 
 
@@ -47,8 +48,9 @@ class Evaluator:
         return next((tensor.device for tensor in self._tensors()), torch.device("cpu"))
 
     def fingerprint(self) -> str:
-        """A hash of the model's weights."""
-        content = hashlib.sha256()
+        """A hash of the model's weights, and of any code in it that is the user's own."""
+        kinds = set(map(type, self.model.modules())) if isinstance(self.model, nn.Module) else ()
+        content = hashlib.sha256("".join(sorted(set(map(source_digest, kinds)))).encode())
         for tensor in self._tensors():
             content.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy().tobytes())
         return content.hexdigest()[:16]
@@ -78,7 +80,7 @@ class Evaluator:
     def predict(self, clouds: Clouds) -> tuple[Tensor, Tensor]:
         """The predicted class and its probability, per cloud or per point."""
         on_cpu = self.device.type == "cpu"
-        budget = self.settings.batch_points or (1 << 14 if on_cpu else 1 << 18)
+        budget = self.settings.batch_points or (1 << 14 if on_cpu else 1 << 17)
         with self._inference():
             answers = [self._answer(clouds[batch]) for batch in _batches(clouds, budget)]
         prediction, confidence = map(torch.cat, zip(*answers, strict=True))
@@ -129,7 +131,8 @@ class Evaluator:
 def _batches(clouds: Clouds, budget: int) -> Iterator[slice]:
     """Runs of clouds with up to `budget` points, and at least one cloud, each."""
     start, points = 0, 0
-    for index, size in enumerate(clouds.layout.sizes):
+    for index, own_size in enumerate(clouds.layout.sizes):
+        size = max(own_size, _LEAST_POINTS)
         if points and points + size > budget:
             yield slice(start, index)
             start, points = index, 0

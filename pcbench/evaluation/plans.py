@@ -1,13 +1,11 @@
 """From sweep settings to the cells that are to be scored."""
 
-import inspect
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Annotated, Any
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from pcbench.data.corrupted import SEVERITIES, ReleasedClouds, open_release
 from pcbench.data.dataset import Split
@@ -17,7 +15,7 @@ from pcbench.errors import InputError
 from pcbench.runs.folder import CLEAN, Run
 from pcbench.runs.summaries import DGCNN, Baseline
 from pcbench.runs.sweeps import Axis, Design, Level
-from pcbench.settings import Settings, digest
+from pcbench.settings import Settings, digest, source_digest
 from pcbench.transforms import TRANSFORMS, Transform, parse_transform, transform_class
 from pcbench.transforms.density import Subsample
 from pcbench.transforms.geometry import Rotation
@@ -41,8 +39,12 @@ CORRUPTIONS: dict[str, tuple[dict[str, Any], Sequence[float]]] = {
 _RESERVED = ("n", "cell", "corruption", "accuracy", "mean_class_accuracy", "miou")
 
 
+def _levels_alone(axis: Any) -> Any:
+    return axis if axis is None or isinstance(axis, Mapping) else {"levels": axis}
+
+
 class SweepSettings(Settings):
-    axes: dict[Name, dict[str, Any] | None] = {}
+    axes: dict[Name, Annotated[dict[str, Any] | None, BeforeValidator(_levels_alone)]] = {}
     """Per axis: `levels`, the transform's options, and `transform` unless the name tells it."""
     cross: bool = True
     """Whether the axes form one grid, or each its own curve."""
@@ -98,6 +100,10 @@ def plan_sweeps(settings: SweepSettings, split: Split) -> list[Plan]:
         plans.append(_plan_corruptions(settings, split))
     elif settings.root or settings.baseline:
         raise InputError("sweep.root and sweep.baseline belong to sweep=corruptions. Add that.")
+    if settings.name and len(plans) > 1:
+        raise InputError(
+            f"sweep.name names one table, and this sweep has {len(plans)}. Run each by itself."
+        )
     if any(plan.design.title == CLEAN for plan in plans):
         raise InputError(f"sweep: the name '{CLEAN}' is the test set's own. Choose another.")
     return plans
@@ -121,9 +127,8 @@ def _options(transform: Transform) -> dict[str, Any]:
     kind = type(transform)
     name = next((name for name, known in TRANSFORMS.items() if known is kind), None)
     options = {"transform": name or f"{kind.__module__}.{kind.__qualname__}"}
-    if name is None:  # a user's class, whose cells go stale when its file is edited
-        with suppress(OSError, TypeError):
-            options["source"] = digest(inspect.getsource(inspect.getmodule(kind) or kind))
+    if name is None:
+        options["source"] = source_digest(kind)
     return options | transform.model_dump(mode="json", exclude={"level"})
 
 

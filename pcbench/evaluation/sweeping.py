@@ -15,7 +15,7 @@ from pcbench.runs.folder import Run
 from pcbench.runs.outcomes import Outcomes
 from pcbench.runs.statistics import Scored
 from pcbench.runs.summaries import summarise_corruptions, summarise_curves
-from pcbench.runs.sweeps import SweepResult, cell_path
+from pcbench.runs.sweeps import POOLED, SweepResult, cell_path
 
 
 def run_plan(evaluator: Evaluator, plan: Plan, run: Run | None = None) -> SweepResult:
@@ -50,6 +50,8 @@ def run_plan(evaluator: Evaluator, plan: Plan, run: Run | None = None) -> SweepR
     values = np.array([[scored[k].row[score], *scored[k].resampled[score]] for k in keys], float)
     if "corruption" in rows[0]:
         summary = summarise_corruptions(rows, values[1:], values[0], plan.baseline)
+        if folder:  # so that comparing runs reads one file of each, not all its cells
+            Outcomes.pooled([outcomes[key] for key in keys[1:]]).save(cell_path(folder, POOLED))
     else:
         summary = summarise_curves(design.axes, rows, values[1:], values[0])
     name = folder.name if folder else design.title
@@ -73,10 +75,7 @@ def sweep(
     An axis is given as its levels, as its config, or as None for its default levels. `settings`
     are the other `sweep.*` keys. With no axes, the one cell is the clean test set.
     """
-    configs = {
-        name: dict(axis) if isinstance(axis, Mapping) else {"levels": axis}
-        for name, axis in (axes or {}).items()
-    }
+    configs = {name: {} if axis is None else axis for name, axis in (axes or {}).items()}
     plans = plan_sweeps(SweepSettings.parse({"axes": configs, **settings}, "sweep"), data.test)
     if len(plans) > 1:
         raise InputError("These settings make several tables. Call sweep once for each.")

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from importlib.util import find_spec
 from itertools import pairwise
+from subprocess import CalledProcessError
 
 import torch
 from torch import Tensor
+
+from pcbench.console import say
 
 _CACHE_BYTES = 4 << 20  # of one chunk of activations on a CPU
 _DEVICE_BYTES = 256 << 20  # the same on an accelerator
@@ -15,10 +17,16 @@ _DEVICE_BYTES = 256 << 20  # the same on an accelerator
 
 @cache
 def has_triton(device: torch.device) -> bool:
-    """Triton needs an Ampere card or newer, and is not installed with torch on Windows."""
-    if device.type != "cuda" or find_spec("triton") is None:
+    """Triton needs an Ampere card or newer and a C compiler, and Windows's torch lacks it."""
+    if device.type != "cuda":
         return False
-    return torch.cuda.get_device_capability(device)[0] >= 8
+    try:
+        from triton.runtime import driver
+
+        return driver.active.get_current_target().arch >= 80  # builds its launcher, if it can
+    except (ImportError, RuntimeError, OSError, CalledProcessError) as error:
+        say(f"Triton cannot run here ({error}), so slower kernels stand in.")
+        return False
 
 
 def chunk_rows(values: Tensor, row_bytes: int) -> int:

@@ -46,7 +46,8 @@ def _normalised(
 
 
 def _kernels(values: Tensor) -> tuple[Any, torch.device]:
-    if has_triton(values.device):
+    # The Triton backward adds atomically, in no fixed order.
+    if has_triton(values.device) and not torch.are_deterministic_algorithms_enabled():
         from pcbench.ops import edges_kernel
 
         return edges_kernel, values.device

@@ -20,6 +20,7 @@ from pcbench.runs.comparison import (
     clean_column,
     collect_curves,
     collect_summaries,
+    corruption_columns,
     find_gaps,
 )
 from pcbench.runs.files import Row
@@ -68,7 +69,8 @@ class Comparison:
         curves, summaries = collect_curves(groups), collect_summaries(groups)
         conditions = {"clean": clean}
         conditions |= {f"{c.title}={c.hardest()}": c.levels[c.hardest()] for c in curves}
-        gaps = [gap for name, column in conditions.items() for gap in find_gaps(name, column)]
+        tested = conditions | corruption_columns(groups)
+        gaps = [gap for name, column in tested.items() for gap in find_gaps(name, column)]
 
         scores = dict.fromkeys(s for g in groups for s in scores_in(g.members[0].clean.clean))
         clean_rows = {label: [m.row for m in seeds] for label, seeds in clean.items()}

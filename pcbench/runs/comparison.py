@@ -11,7 +11,7 @@ from pcbench.runs.groups import Group, Member, differing
 from pcbench.runs.scores import Tallies
 from pcbench.runs.statistics import gap_over_seeds, holm, paired_test, resampling_weights
 from pcbench.runs.summaries import curve_rows
-from pcbench.runs.sweeps import Axis, Level, SweepResult
+from pcbench.runs.sweeps import POOLED, Axis, Level, SweepResult
 from pcbench.settings import digest
 
 
@@ -81,13 +81,32 @@ def collect_curves(groups: Sequence[Group]) -> list[Curve]:
             for index in curve_rows(axes, sweep.rows, axis):
                 details[key] = detail
                 row, curve = sweep.rows[index], curves.setdefault(key, Curve(axis))
-                seeds = curve.levels[row[axis.name]].setdefault(group.label, [])
-                if all(found.member is not member for found in seeds):
-                    seeds.append(Measured(member, sweep, row))
+                _add(curve.levels[row[axis.name]], group, Measured(member, sweep, row))
     titles = _titles({key: curve.axis.name for key, curve in curves.items()}, details)
     for key, curve in curves.items():
         curve.title = titles[key]
     return list(curves.values())
+
+
+def corruption_columns(groups: Sequence[Group]) -> dict[str, Column]:
+    """Each suite of corruptions as one condition: the mean over all its cells."""
+    columns: dict[str, Column] = defaultdict(dict)
+    names, details = {}, {}
+    for group, member, sweep in _sweeps(groups):
+        if "mean_error" in sweep.summary:
+            key = digest(sweep.design.title, _draws(sweep))
+            names[key], details[key] = sweep.design.title, _draws(sweep)
+            row = {member.run.problem.headline: 1 - sweep.summary["mean_error"], "cell": POOLED}
+            _add(columns[key], group, Measured(member, sweep, row))
+    titles = _titles(names, details)
+    return {titles[key]: column for key, column in columns.items()}
+
+
+def _add(column: Column, group: Group, measured: Measured) -> None:
+    """A run counts once, however many of its sweeps hold the cell."""
+    seeds = column.setdefault(group.label, [])
+    if all(found.member is not measured.member for found in seeds):
+        seeds.append(measured)
 
 
 def collect_summaries(groups: Sequence[Group]) -> dict[tuple[str, str], dict[str, list[Row]]]:
@@ -96,7 +115,8 @@ def collect_summaries(groups: Sequence[Group]) -> dict[tuple[str, str], dict[str
     Only summaries over the same levels, draws and baseline stand together.
     """
     found: dict[str, dict[str, dict[str, dict[int, Row]]]] = {}
-    names, details = {}, {}
+    names: dict[bool, dict[str, str]] = {False: {}, True: {}}
+    details = {}
     for group, member, sweep in _sweeps(groups):
         design = sweep.design
         for axis in design.axes:
@@ -107,15 +127,15 @@ def collect_summaries(groups: Sequence[Group]) -> dict[tuple[str, str], dict[str
                 )
             else:
                 name, keys = axis.name, [k for k in sweep.summary if k == f"{axis.name}/auc"]
-            detail = (
-                axis.options | _draws(sweep) | {"levels": axis.levels, "baseline": design.baseline}
-            )
-            kind = digest(name, detail)
             for key in keys:
-                names[kind], details[kind] = name, detail
+                detail = axis.options | _draws(sweep) | {"levels": axis.levels}
+                relative = key.endswith("ce")  # mCE and its kin
+                detail["baseline"] = design.baseline if relative else None
+                kind = digest(name, relative, detail)
+                names[relative][kind], details[kind] = name, detail
                 by_group = found.setdefault(kind, {}).setdefault(key, {})
                 by_group.setdefault(group.label, {})[id(member)] = sweep.summary
-    titles = _titles(names, details)
+    titles = _titles(names[False], details) | _titles(names[True], details)
     return {
         (titles[kind], key): {label: list(seeds.values()) for label, seeds in by_group.items()}
         for kind, by_key in found.items()

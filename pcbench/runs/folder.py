@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from pcbench.errors import InputError, PcbenchError
 from pcbench.problem import Problem
@@ -80,12 +80,25 @@ class Run:
 
     @contextmanager
     def recording_status(self) -> Iterator[None]:
-        """Write to `run.json` how the block ends."""
-        try:
-            yield
-        except BaseException as error:
-            self.record_failure(error)
-            raise
+        """Mark the run as in training during the block, and write to `run.json` how it ends."""
+        with FileLock(self.path / ".training.lock"):
+            try:
+                yield
+            except BaseException as error:
+                self.record_failure(error)
+                raise
+            self.record_finish()
+
+    def require_idle(self) -> None:
+        """A killed process leaves the status `running` too, but not its lock."""
+        if self.info["status"] == "running":
+            try:
+                FileLock(self.path / ".training.lock").acquire(blocking=False).lock.release()
+            except Timeout:
+                raise InputError(f"{self.path} is still training. Wait until it ends.") from None
+
+    def record_finish(self) -> None:
+        self.info = {k: v for k, v in self.info.items() if k not in ("error", "traceback")}
         self.update(status="finished", ended=datetime.now(UTC).isoformat(timespec="seconds"))
 
     def record_failure(self, error: BaseException) -> None:

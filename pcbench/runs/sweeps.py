@@ -10,6 +10,7 @@ from pcbench.runs.outcomes import Outcomes
 from pcbench.settings import Settings, digest
 
 Level = int | float | str
+POOLED = "pooled"  # the key of all the cells of a corruptions sweep, taken together
 
 
 class Axis(Settings):

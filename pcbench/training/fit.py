@@ -16,7 +16,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
 from pcbench.console import progress_bar, say
 from pcbench.data.dataset import Dataset
-from pcbench.errors import InputError, unknown_name
+from pcbench.errors import InputError
 from pcbench.evaluation.evaluator import EvaluationSettings, Evaluator
 from pcbench.models import Architecture
 from pcbench.runs.files import Row
@@ -28,9 +28,6 @@ from pcbench.training.module import Learner
 from pcbench.training.optimizers import Recipe
 from pcbench.training.step import TrainingStep
 from pcbench.transforms import Pipeline
-
-# Lightning's other arguments act on loops, loggers and checkpoints that pcbench does not use.
-_PASSED_ON = ("max_time", "profiler", "detect_anomaly", "benchmark")
 
 
 class TrainerSettings(Settings):
@@ -49,18 +46,21 @@ class TrainerSettings(Settings):
     limit_train_batches: PositiveInt | Annotated[float, Field(gt=0, le=1)] | None = None
     deterministic: bool = False
     enable_progress_bar: bool = True
-    others: dict[str, Any] = {}
+    max_time: Annotated[str, Field(pattern=r"^\d+:\d+:\d+:\d+$")] | None = None
+    """DD:HH:MM:SS."""
+    profiler: Literal["simple", "advanced", "pytorch"] | None = None
+    detect_anomaly: bool = False
 
     @classmethod
     def from_config(cls, values: Mapping[str, Any]) -> "TrainerSettings":
-        known = [*(name for name in cls.model_fields if name != "others"), *_PASSED_ON]
-        for name in values.keys() - known:
-            if name in inspect.signature(Trainer).parameters:
-                raise InputError(f"trainer.{name} is not supported. Use: {', '.join(known)}.")
-            raise unknown_name("key", f"trainer.{name}", [f"trainer.{key}" for key in known])
-        others = {name: value for name, value in values.items() if name in _PASSED_ON}
-        own = {name: value for name, value in values.items() if name not in others}
-        return cls.parse(own | {"others": others}, "trainer")
+        # Lightning's other arguments act on loops and loggers that pcbench does not use.
+        for name in (values.keys() - cls.model_fields.keys()) & inspect.signature(
+            Trainer
+        ).parameters.keys():
+            raise InputError(
+                f"trainer.{name} is not supported. Use: {', '.join(cls.model_fields)}."
+            )
+        return cls.parse(values, "trainer")
 
     @property
     def device(self) -> torch.device:
@@ -73,22 +73,18 @@ class TrainerSettings(Settings):
 
     def build(self, run: Run) -> Trainer:
         # The step itself casts and clips, since both must lie inside the captured graph.
-        own = {"accelerator", "precision", "gradient_clip_val", "enable_progress_bar", "others"}
-        try:
-            return Trainer(
-                **self.model_dump(exclude=own),
-                **self.others,
-                accelerator=self.device.type,
-                default_root_dir=run.path,
-                callbacks=[_EpochBar()] if self.enable_progress_bar else [],
-                plugins=[AtomicCheckpointIO(), LightningEnvironment()],
-                logger=False,
-                enable_checkpointing=False,
-                enable_model_summary=False,
-                enable_progress_bar=False,
-            )
-        except MisconfigurationException as error:
-            raise InputError(f"trainer: {error}") from None
+        own = {"accelerator", "precision", "gradient_clip_val", "enable_progress_bar"}
+        return Trainer(
+            **self.model_dump(exclude=own),
+            accelerator=self.device.type,
+            default_root_dir=run.path,
+            callbacks=[_EpochBar()] if self.enable_progress_bar else [],
+            plugins=[AtomicCheckpointIO(), LightningEnvironment()],
+            logger=False,
+            enable_checkpointing=False,
+            enable_model_summary=False,
+            enable_progress_bar=False,
+        )
 
 
 @dataclass(frozen=True)
@@ -135,7 +131,10 @@ class Training:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", PossibleUserWarning)
             warnings.filterwarnings("ignore", module="lightning.pytorch.utilities._pytree")
-            self.trainer.build(run).fit(learner)
+            try:
+                self.trainer.build(run).fit(learner)
+            except MisconfigurationException as error:
+                raise InputError(f"trainer: {error}") from None
         assert learner.best is not None
         return learner.best
 

@@ -63,7 +63,7 @@ class Muon(torch.optim.Optimizer):
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
             rate, momentum = group["lr"], group["momentum"]
-            for matrix in group["params"]:
+            for matrix in (p for p in group["params"] if p.grad is not None):
                 if not self.state[matrix]:
                     self.state[matrix]["average"] = torch.zeros_like(matrix)
                 average = self.state[matrix]["average"].lerp_(matrix.grad, 1 - momentum)

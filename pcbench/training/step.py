@@ -65,7 +65,9 @@ class TrainingStep:
         self.indices.copy_(indices)
         self.number.fill_(number)
         self.rate.fill_(self.recipe.rate(number, total))
-        if self._stream is None:
+        # Either mode may take the step through the host.
+        checked = torch.is_anomaly_enabled() or torch.are_deterministic_algorithms_enabled()
+        if self._stream is None or checked:
             self.compute()
         elif self._warm_steps < _WARMUP_STEPS:
             self._warm_steps += 1

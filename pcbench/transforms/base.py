@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import ClassVar
 
+import torch
 from pydantic import NonNegativeFloat
 
 from pcbench.batch import Clouds
@@ -42,8 +43,12 @@ class Transform(Settings):
             return clouds
         if clouds.layout.equal:
             return self.apply(clouds, draws, problem)
-        each = [slice(index, index + 1) for index in range(len(clouds))]
-        return Clouds.concatenate([self.apply(clouds[one], draws[one], problem) for one in each])
+        by_size: dict[int, list[int]] = {}
+        for index, size in enumerate(clouds.layout.sizes):
+            by_size.setdefault(size, []).append(index)
+        groups = [torch.tensor(own, device=clouds.ids.device) for own in by_size.values()]
+        changed = [self.apply(clouds[own], Draws(draws.keys[own]), problem) for own in groups]
+        return Clouds.concatenate(changed)[torch.cat(groups).argsort()]
 
 
 Pipeline = Mapping[str, Transform]

@@ -31,9 +31,6 @@ class Draws:
         number = _mix(salt + _STRIDE) if isinstance(salt, Tensor) else hash_to_int(salt)
         return Draws(_mix(self.keys + number))
 
-    def __getitem__(self, clouds: slice) -> "Draws":
-        return Draws(self.keys[clouds])
-
     def bits(self, name: str, *shape: int) -> Tensor:
         """`(B, *shape)` int64, every value as likely as another."""
         counter = torch.arange(1, math.prod(shape) + 1, device=self.keys.device)

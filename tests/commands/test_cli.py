@@ -4,6 +4,8 @@ import subprocess
 import sys
 import sysconfig
 import time
+from functools import partial
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -94,6 +96,8 @@ def test_runs_get_folders_of_their_own_and_none_is_overwritten(
         ("train -m seed=1,2 --cfg job", "Leave -m out"),
         ("train --config-dir nowhere", "not found"),
         ("train pointnet", "KEY=VALUE"),
+        ("train +trainer.max_time=60", "trainer.max_time=60 is not valid"),
+        ("train sweep.name=mine", "names one table"),
         ("eval", "run is not set"),
         ("eval run=nowhere", "has no run.json"),
         ("compare runs=nowhere", "no run at or below"),
@@ -147,13 +151,38 @@ def test_a_multirun_lists_every_failed_job(tmp_path, monkeypatch, capsys, no_fig
     ] * 2
 
 
-def test_sigterm_is_no_success(tmp_path):
+@pytest.mark.parametrize(("sent", "code"), [(signal.SIGTERM, 143), (signal.SIGINT, 130)])
+def test_a_stopped_training_is_no_success_and_eval_waits_for_it(tmp_path, refusal, sent, code):
     command = [sys.executable, "-m", "pcbench", "train", *TINY_SHAPES, "trainer.max_epochs=9999"]
-    with subprocess.Popen([*command, "hydra.run.dir=run"], stdout=subprocess.DEVNULL) as process:
-        while not (tmp_path / "run/history.csv").exists() and process.poll() is None:
-            time.sleep(0.05)
-        process.send_signal(signal.SIGTERM)
-    assert (process.returncode, Run(tmp_path / "run").info["status"]) == (143, "interrupted")
+    listening = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job is not
+    with subprocess.Popen(
+        [*command, "hydra.run.dir=run"], stdout=subprocess.DEVNULL, preexec_fn=listening
+    ) as process:
+        try:
+            while not (tmp_path / "run/history.csv").exists() and process.poll() is None:
+                time.sleep(0.05)
+            assert "is still training" in refusal("eval", "run=run")
+        finally:
+            process.send_signal(sent)
+    assert (process.returncode, Run(tmp_path / "run").info["status"]) == (code, "interrupted")
+
+
+def test_eval_completes_a_run_whose_sweep_was_cut_short(train, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("pcbench.commands.jobs.run_plan", Mock(side_effect=KeyboardInterrupt))
+        folder = train(code=130)
+    assert cli.run(["eval", f"run={folder}", "logger=none", "evaluation.votes=2"]) == 0
+    run = Run(folder)
+    assert (run.info["status"], run.clean.design.votes, run.metrics["test/n"]) == (
+        "finished",
+        1,
+        15,
+    )
+
+
+def test_a_file_in_place_of_a_folder_is_named(trained, refusal, tmp_path):
+    (tmp_path / "taken").touch()
+    assert "taken" in refusal("compare", f"runs={trained}", "output=taken")
 
 
 @pytest.mark.parametrize(
@@ -174,7 +203,7 @@ def test_help_loads_nothing_heavy(command):
     ("line", "expected"),
     [
         ("pcbench tr", "train"),
-        ("pcbench train model=po", "model=pointnet"),
+        ("pcbench train model=dg", "model=dgcnn"),
         ("pcbench eval check", "checkpoint="),
     ],
 )

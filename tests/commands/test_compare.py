@@ -94,3 +94,20 @@ def test_repeated_unfinished_and_unreadable_runs_are_listed_not_counted(multirun
     ]
     compare("runs/a")
     assert not (tmp_path / "out/excluded.csv").exists()  # none is left over from before
+
+
+def test_corruptions_stand_beside_their_baseline_and_are_tested(multirun, tmp_path, no_figures):
+    for job, more in (("0", []), ("3", ["sweep.baseline=0"])):
+        shutil.copytree(multirun / job, tmp_path / job, symlinks=True)
+        assert cli.run(["eval", f"run={job}", "logger=none", "sweep=corruptions", *more]) == 0
+    compare("./0", "./3")
+    assert all(row["jitter"] and row["scale"] for row in rows_of(tmp_path / "out/robustness.csv"))
+    board = rows_of(tmp_path / "out/leaderboard.csv")
+    errors = [float(row["corruptions error"]) for row in board]
+    assert sum(bool(row["corruptions mCE"]) for row in board) == 1
+    gap = rows_of(tmp_path / "out/significance.csv")[-1]
+    assert (gap["condition"], float(gap["gap"])) == ("corruptions", pytest.approx(np.ptp(errors)))
+    sweep = Run("3").sweeps[-1]
+    pooled = sweep.outcomes({"cell": "pooled"})
+    right = pooled.count[pooled.truth == pooled.prediction].sum()
+    assert 1 - right / (35 * 15) == pytest.approx(sweep.summary["mean_error"])

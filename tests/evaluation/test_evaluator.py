@@ -27,7 +27,7 @@ def saying(answers):
 
 def test_the_last_partial_batch_counts():
     clouds = Clouds.from_dense(saying([[0], [0], [0], [0], [1]]))
-    outcomes = Evaluator(echo(CLASSES), CLASSES, EvaluationSettings(batch_points=4)).evaluate(
+    outcomes = Evaluator(echo(CLASSES), CLASSES, EvaluationSettings(batch_points=4 * 256)).evaluate(
         clouds
     )
     assert Tallies.of(outcomes, CLASSES).scores()["accuracy"] == 0.8
@@ -87,7 +87,9 @@ def test_batching_and_order_change_no_count(problem, device):
         return evaluator.evaluate(clouds, {"noise": Jitter(level=1)}, repeats=2).confusion.tolist()
 
     assert (
-        confusion(clouds, 1) == confusion(clouds, 130) == confusion(clouds[torch.randperm(9)], None)
+        confusion(clouds, 1)
+        == confusion(clouds, 1030)
+        == confusion(clouds[torch.randperm(9)], None)
     )
     assert model.training  # as it was handed over
 

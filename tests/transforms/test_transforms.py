@@ -252,3 +252,9 @@ def test_mix_moves_in_an_undistorted_patch_with_its_labels():
         len(own[mask].round(decimals=3).unique(dim=0)) <= 2
         for own, mask in zip(shifts, foreign, strict=True)
     )
+
+
+def test_clouds_of_equal_size_mix_within_a_ragged_batch():
+    clouds = Clouds.concatenate([sphere(4, 64), sphere(1, 9), sphere(4, 64)])
+    mixed = apply("mix", 1, clouds)
+    assert mixed.layout == clouds.layout and not mixed[:4].positions.equal(clouds[:4].positions)

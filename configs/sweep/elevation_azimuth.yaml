@@ -1,0 +1,7 @@
+defaults:
+  - default
+  - _self_
+
+axes:
+  rotation:
+    mode: elevation_azimuth
