@@ -23,9 +23,9 @@ benchmarks() {
 }
 
 trainings() {
-  python -m pcbench train -m experiment=modelnet40 seed=0,1,2 data.root="$root" \
-    logger.mode=offline hydra.sweep.dir="$out/modelnet40"
-  python -m pcbench compare runs="$out/modelnet40"
+  python -m pcbench train -m data.root="$root" logger.mode=offline hydra.sweep.dir="$out/table" \
+    experiment=modelnet40,best_clean,best_rotated,best_sparse,best_corrupted
+  python -m pcbench compare runs="$out/table"
 }
 
 for part in ${*:-tests benchmarks trainings}; do

@@ -1,16 +1,18 @@
 # @package _global_
-# PointNet's best recipe on ModelNet40. It was chosen on held-out training shapes; the run itself
-# trains on all of them and keeps the last epoch.
+# PointNet on ModelNet40 within half an hour of one core. With T-Nets and mild augmentation the
+# training loss reaches its floor, so this has no T-Nets and the augmentation of yanx27's port.
 defaults:
-  - override /data: modelnet
-  - override /model: pointnet
+  - modelnet40_tnet
+  - _self_
 
-data:
-  batch_size: 64
-  val_fraction: 0
-recipe:
-  optimizer: muon
-  lr: 0.003
-  weight_decay: 0.1
+model:
+  tnet: false
+transform:
+  point_dropout:
+    level: 0.875
+  scale:
+    level: 1.25
+  translation:
+    level: 0.1
 trainer:
-  max_epochs: 50
+  max_epochs: 70

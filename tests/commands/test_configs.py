@@ -34,7 +34,8 @@ def test_option_is_valid(option, capsys):
     config = TrainConfig.parse(yaml.safe_load(capsys.readouterr().out), "")
     SweepSettings.parse(config.sweep, "sweep")
     for name, values in config.transform.items():
-        parse_transform(name, values, Problem(classes=("a",)), "transform")
+        if values is not None:
+            parse_transform(name, values, Problem(classes=("a",)), "transform")
     parsed = [
         parse_source(config.data),
         parse_architecture(config.model),
