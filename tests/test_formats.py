@@ -39,7 +39,9 @@ def logits_of(model):
     return model(clouds)[[0, -1]].flatten().tolist()
 
 
-@pytest.mark.parametrize("stored", MODELS, ids=lambda s: f"{s['model']['name']}-{s['problem']['task']}")
+@pytest.mark.parametrize(
+    "stored", MODELS, ids=lambda s: f"{s['model']['name']}-{s['problem']['task']}"
+)
 def test_every_architecture_still_means_the_same(stored):
     model = parse_architecture(stored["model"]).build(Problem(**stored["problem"]))
     assert logits_of(model) == pytest.approx(stored["logits"], abs=1e-6)

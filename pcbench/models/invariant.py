@@ -1,6 +1,5 @@
 """Rotation invariance for any object model, by averaging over a cloud's principal frames."""
 
-import os
 from dataclasses import replace
 from itertools import combinations, product
 
@@ -15,8 +14,7 @@ from pcbench.ops.neighbours import knn
 from pcbench.problem import Problem
 from pcbench.transforms.geometry import linear_map, rotation_about
 
-_AXIS_NOISE = float(os.environ.get("NOISE", 0.1))  # of the covariance, relative to its eigenvalues
-_LOCAL = int(os.environ.get("LOCAL", 1))
+_AXIS_NOISE = 0.1  # of the covariance, relative to its eigenvalues
 _NEIGHBOURS = 12
 
 
@@ -105,4 +103,4 @@ def _invariants(clouds: Clouds) -> Tensor:
         moments.square().sum(dim=(1, 2))[:, None],
     ]
     distances = torch.cat([reach, squares + squares.roll(1, dims=1)], dim=1).sqrt()
-    return torch.cat([distances * (_LOCAL >= 0), *(x * (_LOCAL > 0) for x in local)], dim=1)
+    return torch.cat([distances, *local], dim=1)

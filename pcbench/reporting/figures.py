@@ -103,11 +103,26 @@ def _draw_curves(axes: Axes, chart: Curves) -> None:
 
 def _draw_heatmap(axes: Axes, chart: Heatmap) -> None:
     values = np.array(chart.values, float)
-    axes.imshow(values, cmap="viridis", vmin=0, vmax=1, aspect="auto", interpolation="none")
+    axes.pcolormesh(
+        *(np.arange(n + 1) - 0.5 for n in values.shape[::-1]),
+        values,
+        cmap="viridis",
+        vmin=0,
+        vmax=1,
+    )
+    axes.invert_yaxis()
     for (row, column), value in np.ndenumerate(values):
         if not np.isnan(value):
             color = "black" if value > 0.6 else "white"
-            axes.text(column, row, f"{100 * value:.1f}", ha="center", va="center", color=color)
+            axes.text(
+                column,
+                row,
+                f"{100 * value:.1f}",
+                ha="center",
+                va="center",
+                color=color,
+                in_layout=False,
+            )
     slanted = max(map(len, chart.columns)) > 6
     slant: dict[str, Any] = (
         {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
