@@ -19,7 +19,7 @@ from pcbench.training.step import TrainingStep
 from scripts.harness import DEVICE, PRECISIONS, autocast, run_python, seconds_of, show
 from tests import textbook
 
-WARMUP, REPEATS = (10, 30) if DEVICE.type == "cuda" else (1, 3)
+WARMUP, REPEATS = (10, 30) if DEVICE.type == "cuda" else (1, 2)
 
 
 def time_side(side: str, name: str, precision: str, points: str, batch: str) -> None:
