@@ -61,6 +61,14 @@ def test_the_cell_picker_shows_that_cells_matrix(browser, trained):
             assert sum(map(int, counts)) == confusion.sum() - confusion.trace()
 
 
+def test_the_matrix_keeps_its_height_when_the_window_is_resized(browser, trained):
+    with opened(browser, trained / "report.html") as page:
+        page.set_viewport_size({"width": 500, "height": 900})
+        drawn = "document.querySelector('#matrix svg').getBoundingClientRect()"
+        page.wait_for_function(f"() => {drawn}.width < 500")
+        assert page.locator("#matrix").bounding_box()["height"] == 420
+
+
 def test_clouds_are_drawn_and_can_be_turned(browser, trained):
     with opened(browser, trained / "report.html") as page:
         assert page.evaluate(f"[...document.querySelectorAll('.cloud canvas')].every({PAINTED})")

@@ -16,6 +16,12 @@ function layout(height, xaxis, yaxis, more = {}) {
   };
 }
 
+// The element keeps the height, since Plotly takes it from there when the window is resized.
+function plot(element, traces, sized) {
+  element.style.height = `${sized.height}px`;
+  Plotly.react(element, traces, sized, plotOptions);
+}
+
 // Ticks stand at indices, so that names which look like numbers or dates stay names.
 function namedAxis(title, names) {
   return {
@@ -58,7 +64,7 @@ function drawCurves(element, chart) {
   }
   const legend = { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", font: { size: 11 } };
   const more = { legend, hovermode: "x unified", hoverlabel: { namelength: -1 } };
-  Plotly.newPlot(element, traces, layout(300 + 8 * chart.series.length, xaxis, yaxis, more), plotOptions);
+  plot(element, traces, layout(300 + 8 * chart.series.length, xaxis, yaxis, more));
 }
 
 function drawHeatmap(element, chart) {
@@ -69,7 +75,7 @@ function drawHeatmap(element, chart) {
   };
   const yaxis = { ...namedAxis(chart.y_label, chart.rows), autorange: "reversed" };
   const height = Math.max(200, 80 + 31 * chart.rows.length);
-  Plotly.newPlot(element, [trace], layout(height, namedAxis(chart.x_label, chart.columns), yaxis), plotOptions);
+  plot(element, [trace], layout(height, namedAxis(chart.x_label, chart.columns), yaxis));
   if (chart.cells.length) {
     element.on("plotly_click", ({ points: [point] }) => {
       document.dispatchEvent(new CustomEvent("pickcell", { detail: chart.cells[point.y][point.x] }));

@@ -34,7 +34,7 @@ function drawMatrix(counts, shares) {
   const xaxis = { ...namedAxis("predicted", classes), tickangle: classes.length > 12 ? -90 : "auto", tickfont };
   const yaxis = { ...namedAxis("true", classes), autorange: "reversed", tickfont };
   element.style.minWidth = `${120 + 12 * classes.length}px`;
-  Plotly.react(element, [trace], layout(side, xaxis, yaxis), plotOptions);
+  plot(element, [trace], layout(side, xaxis, yaxis));
 }
 
 function listPairs(counts, shares) {
