@@ -9,6 +9,9 @@ import torch
 triton = pytest.importorskip("triton")
 
 
+@pytest.mark.skipif(
+    triton.__version__.startswith("3.6."), reason="its interpreter fails on numpy 2.4"
+)
 def test_kernels_equal_the_cpus_in_the_interpreter():
     # The interpreter must be chosen before Triton is imported, so it gets a process of its own.
     command = [sys.executable, Path(__file__).with_name("interpreted.py")]
