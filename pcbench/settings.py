@@ -7,14 +7,17 @@ import pkgutil
 import re
 from collections.abc import Mapping
 from itertools import takewhile
-from typing import Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from pcbench.errors import InputError, unknown_name
 
 Task = Literal["classification", "part_segmentation", "scene_segmentation"]
 UpAxis = Literal["x", "y", "z"]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Section = dict[str, Any]
+"""A config group that its own component has yet to check."""
 
 
 class Settings(BaseModel):

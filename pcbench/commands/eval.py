@@ -13,11 +13,9 @@ from pcbench.evaluation.evaluator import EvaluationSettings, Evaluator
 from pcbench.evaluation.plans import SweepSettings, plan_clean, plan_sweeps
 from pcbench.reporting.tracking import LoggerSettings, tracking
 from pcbench.runs.folder import Run
-from pcbench.settings import Settings
+from pcbench.settings import Section, Settings
 from pcbench.training import hardware
 from pcbench.training.checkpoints import load, read_checkpoint
-
-Section = dict[str, Any]
 
 
 class EvalConfig(Settings):

@@ -18,14 +18,12 @@ from pcbench.models import parse_architecture
 from pcbench.reporting.tracking import LoggerSettings, tracking
 from pcbench.runs.folder import Run
 from pcbench.runs.provenance import provenance
-from pcbench.settings import Settings
+from pcbench.settings import Section, Settings
 from pcbench.training import hardware
 from pcbench.training.checkpoints import load
 from pcbench.training.fit import TrainerSettings, Training
 from pcbench.training.optimizers import Recipe
 from pcbench.transforms import parse_transform
-
-Section = dict[str, Any]
 
 
 class TrainConfig(Settings):

@@ -18,7 +18,7 @@ from pcbench.settings import digest
 
 def download(url: str, checksum: str) -> Path:
     """The unpacked content of the archive at `url`, fetched unless it is in the cache."""
-    archive = cache_root().expanduser() / "downloads" / url.rsplit("/", 1)[-1]
+    archive = cache_root() / "downloads" / url.rsplit("/", 1)[-1]
     folder = _unpacked_folder(archive, checksum)
     with FileLock(f"{folder}.lock"):
         if not folder.exists():
@@ -48,7 +48,7 @@ def _unpack_own(archive: Path) -> Path:
 
 
 def _unpacked_folder(archive: Path, identity: object) -> Path:
-    home = cache_root().expanduser() / "unpacked"
+    home = cache_root() / "unpacked"
     home.mkdir(parents=True, exist_ok=True)
     return home / f"{archive.stem}-{digest(identity)}"
 

@@ -24,7 +24,8 @@ _TEXT_BYTES_WORTH_WORKERS = 32 << 20  # parsing less is quicker than starting pr
 
 
 def cache_root() -> Path:
-    return Path(os.environ.get("PCBENCH_CACHE") or platformdirs.user_cache_dir("pcbench"))
+    chosen = os.environ.get("PCBENCH_CACHE") or platformdirs.user_cache_dir("pcbench")
+    return Path(chosen).expanduser()
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Store:
 def prepare(source: DataSource, catalogue: Catalogue) -> Store:
     """The prepared form of `catalogue`, made once for these settings and files."""
     settings = source.model_dump(exclude=source.AFTER_PREPARATION)
-    home = cache_root().expanduser() / "prepared" / f"{source.name}-{digest(settings)}"
+    home = cache_root() / "prepared" / f"{source.name}-{digest(settings)}"
     stats = [path.stat() for path in catalogue.files]
     stamps = [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats]
     folder = home / digest(PREPARATION_VERSION, catalogue.problem, catalogue.files, stamps)

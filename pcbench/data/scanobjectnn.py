@@ -1,15 +1,14 @@
 """ScanObjectNN (Uy et al., 2019): objects cut out of real indoor scans."""
 
 from functools import partial
-from typing import Annotated, Literal
-
-from pydantic import Field
+from typing import Literal
 
 from pcbench.data import archives
 from pcbench.data.shards import read_shard, shard_labels
 from pcbench.data.source import Catalogue, DataSource, Root
 from pcbench.errors import InputError
 from pcbench.problem import Problem
+from pcbench.settings import Share
 
 CLASSES = (
     "bag", "bin", "box", "cabinet", "chair", "desk", "display", "door", "shelf", "table", "bed",
@@ -28,7 +27,7 @@ _SUFFIXES = {
 class ScanObjectNN(DataSource):
     name: str = "scanobjectnn"
     root: Root
-    val_fraction: Annotated[float, Field(ge=0, lt=1)] = 0
+    val_fraction: Share = 0
     """The PB variants hold unmarked copies of each object, which a held-out split would share."""
     variant: Literal["OBJ_ONLY", "OBJ_BG", "PB_T25", "PB_T25_R", "PB_T50_R", "PB_T50_RS"] = (
         "PB_T50_RS"

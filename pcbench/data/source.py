@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
 from pcbench.errors import InputError, unknown_name
 from pcbench.io.points import Points
 from pcbench.problem import Feature, Problem
-from pcbench.settings import Settings, UpAxis, hash_to_int
+from pcbench.settings import Settings, Share, UpAxis, hash_to_int
 
 Root = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 
@@ -48,7 +48,7 @@ class DataSource(Settings):
     batch_size: Annotated[int, Field(ge=2)] = 32
     classes: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
     """A subset of the classes (for parts, of the categories), in the order of their new ids."""
-    val_fraction: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    val_fraction: Share = 0.1
     features: tuple[Feature, ...] = ()
     up_axis: UpAxis | None = None
     """Overrides the axis that the dataset declares."""

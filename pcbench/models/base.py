@@ -13,7 +13,6 @@ from pcbench.problem import Problem
 from pcbench.settings import Settings
 
 Widths = Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
-Dropout = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Architecture(Settings):

@@ -7,7 +7,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from pcbench.batch import Clouds, Layout
-from pcbench.models.base import Architecture, Dropout, Network
+from pcbench.models.base import Architecture, Network
 from pcbench.models.layers import (
     Dense,
     EdgeMlp,
@@ -20,6 +20,7 @@ from pcbench.models.layers import (
 from pcbench.ops.linear import compute_dtype, point_linear
 from pcbench.ops.neighbours import knn
 from pcbench.problem import Problem
+from pcbench.settings import Share
 
 _SLOPE = 0.2
 
@@ -28,7 +29,7 @@ class DgcnnArchitecture(Architecture):
     name: str = "dgcnn"
     neighbours: PositiveInt = 20
     embedding: PositiveInt = 1024
-    dropout: Dropout = 0.5
+    dropout: Share = 0.5
 
     def network(self, problem: Problem) -> "Dgcnn":
         return Dgcnn(self, problem)

@@ -5,7 +5,7 @@ from pydantic import NonNegativeFloat
 from torch import Tensor
 
 from pcbench.batch import Clouds
-from pcbench.models.base import Architecture, Dropout, Network, Widths
+from pcbench.models.base import Architecture, Network, Widths
 from pcbench.models.layers import (
     JoinedMlp,
     PointLinear,
@@ -16,6 +16,7 @@ from pcbench.models.layers import (
     mlp,
 )
 from pcbench.problem import Problem
+from pcbench.settings import Share
 
 
 class PointNetArchitecture(Architecture):
@@ -26,7 +27,7 @@ class PointNetArchitecture(Architecture):
     """The layers before the feature T-Net."""
     pooled_widths: Widths = (64, 128, 1024)
     """The layers after it; the last is pooled."""
-    dropout: Dropout = 0.3
+    dropout: Share = 0.3
     """In the classification head."""
     orthogonality: NonNegativeFloat = 0.001
     """The weight of the penalty on the feature T-Net."""

@@ -5,10 +5,11 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from pcbench.batch import Clouds
-from pcbench.models.base import Architecture, Dropout, Network
+from pcbench.models.base import Architecture, Network
 from pcbench.models.hierarchy import BallMlp, Level
 from pcbench.models.layers import JoinedMlp, PointLinear, PooledMlp, classifier, mlp
 from pcbench.problem import Problem
+from pcbench.settings import Share
 
 
 class PointNet2Architecture(Architecture):
@@ -17,7 +18,7 @@ class PointNet2Architecture(Architecture):
     """Per stage. A scene gets at least a quarter of the points of the stage before."""
     radii: tuple[PositiveFloat, PositiveFloat] = (0.2, 0.4)
     neighbours: tuple[PositiveInt, PositiveInt] = (32, 64)
-    dropout: Dropout = 0.4
+    dropout: Share = 0.4
 
     def network(self, problem: Problem) -> "PointNet2":
         return PointNet2(self, problem)

@@ -5,10 +5,11 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from pcbench.batch import Clouds
-from pcbench.models.base import Architecture, Dropout, Network
+from pcbench.models.base import Architecture, Network
 from pcbench.models.hierarchy import BallMlp, Level
 from pcbench.models.layers import Dense, JoinedMlp, PointLinear, PooledMlp, classifier, mlp
 from pcbench.problem import Problem
+from pcbench.settings import Share
 
 # Per task: a stage's layers, its stride, the first radius, and the radius's growth.
 _PUBLISHED = {
@@ -27,7 +28,7 @@ class PointNeXtArchitecture(Architecture):
     """By default the task's published value, as for `radius`."""
     radius: PositiveFloat | None = None
     neighbours: PositiveInt = 32
-    dropout: Dropout = 0.5
+    dropout: Share = 0.5
 
     def network(self, problem: Problem) -> "PointNeXt":
         return PointNeXt(self, problem)

@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
-from pcbench.settings import Settings
+from pcbench.settings import Settings, Share
 from pcbench.training.hardware import has_fast_bfloat16
 
-Share = Annotated[float, Field(ge=0, lt=1)]
 _MUON_MIN_WIDTH = 64
 
 
