@@ -27,7 +27,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(PIP) --editable .
+	$(PIP) --editable '.[images]'
 	touch $@
 
 .venv/.installed-%: pyproject.toml constraints.txt | $(BIN)/python

@@ -20,6 +20,7 @@ data:
   features: []
   up_axis: null
   seed: 0
+  workers: null
 model:
   invariant: false
 recipe:

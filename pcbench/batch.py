@@ -1,4 +1,4 @@
-"""The packed batch of point clouds that data, transforms and models exchange."""
+"""The batches that data, transforms and models exchange."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -103,6 +103,8 @@ class Clouds:
 
     @classmethod
     def concatenate(cls, batches: Sequence["Clouds"]) -> "Clouds":
+        if len(batches) == 1:
+            return batches[0]
         return cls(
             torch.cat([batch.positions for batch in batches]),
             Layout(tuple(size for batch in batches for size in batch.layout.sizes)),
@@ -172,6 +174,41 @@ class Clouds:
         layout = Layout(tuple(keep.sum(dim=1).tolist()))
         return self._map_points(lambda values: values[keep.flatten()], layout)
 
+    def select(self, rows: Tensor) -> "Clouds":
+        """The rows `(M,)` of a batch of one cloud."""
+        return self._map_points(lambda values: values.index_select(0, rows), Layout((len(rows),)))
+
     def _map_points(self, change: Callable[[Tensor], Tensor], layout: Layout) -> "Clouds":
         fields = {name: change(values) for name, values in self.fields.items()}
         return replace(self, positions=change(self.positions), layout=layout, fields=fields)
+
+
+@dataclass(frozen=True)
+class Images:
+    """B grey images of any sizes, which stay on the CPU.
+
+    Attributes:
+        pixels: per image, `(H, W)` uint8.
+        ids: `(B,)` int64 sample ids, from which perturbations are drawn.
+        labels: `(B,)` int64 classes.
+    """
+
+    pixels: tuple[Tensor, ...]
+    ids: Tensor
+    labels: Tensor
+
+    def __len__(self) -> int:
+        return len(self.pixels)
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(tuple(image.numel() for image in self.pixels))
+
+    def to(self, device: torch.device | str) -> "Images":
+        return self
+
+    def __getitem__(self, which: slice) -> "Images":
+        return Images(self.pixels[which], self.ids[which], self.labels[which])
+
+
+Batch = Clouds | Images

@@ -28,7 +28,15 @@ class Problem(Settings):
     """Per-point inputs beside the positions."""
     up_axis: UpAxis = "z"
     num_points: int = 1024
-    """The size of a clean cloud."""
+    """The size of a clean cloud; of scenes, which are scored whole, the largest."""
+    crop_points: int | None = None
+    """The most voxels of a scene that a training step sees; by default the model's number."""
+    origin: Literal["floor", "sensor"] = "floor"
+    """Where a scene's coordinates start: amid its floor, or at the sensor as in its file."""
+    label_ids: tuple[int, ...] = ()
+    """What the data's own files call each class, unless that is 0, 1, 2, ..."""
+    images: bool = False
+    """Whether the samples are images instead of clouds."""
 
     @classmethod
     def of_parts(
@@ -47,6 +55,14 @@ class Problem(Settings):
     @property
     def per_point(self) -> bool:
         return self.task != "classification"
+
+    @property
+    def scenes(self) -> bool:
+        return self.task == "scene_segmentation"
+
+    @property
+    def sample_noun(self) -> str:
+        return "images" if self.images else "scenes" if self.scenes else "clouds"
 
     @property
     def feature_width(self) -> int:
@@ -69,7 +85,7 @@ class Problem(Settings):
 
     def require_same_as(self, data: "Problem") -> None:
         """Refuse data that a model trained on this problem would silently misread."""
-        for name in ("task", "classes", "categories", "features", "up_axis"):
+        for name in ("task", "images", "classes", "categories", "features", "up_axis"):
             trained, given = getattr(self, name), getattr(data, name)
             if trained != given:
                 raise InputError(

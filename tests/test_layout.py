@@ -6,8 +6,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    "cli commands", "reporting", "training", "evaluation", "models", "data", "transforms", "ops",
-    "io batch", "runs", "problem", "settings console", "errors",
+    "cli commands", "reporting", "training", "evaluation", "models classical", "data",
+    "transforms", "ops", "io batch", "runs", "problem", "settings console", "errors",
 ]  # fmt: skip
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer.split()}
 

@@ -81,7 +81,7 @@ def _train(values: dict[str, Any], folder: Path) -> None:
         **_identity(values, folder),
         problem=data.problem.model_dump(mode="json"),
         data_fingerprint=data.fingerprint,
-        sampler=source.SAMPLER,
+        sampler=data.sampler,
         splits={s.name: len(s) for s in (data.train, data.val, data.test) if s is not None},
         device=hardware.describe(device),
         precision="bf16-mixed" if trainer.bfloat16 else "32-true",

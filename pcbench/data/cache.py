@@ -1,4 +1,4 @@
-"""Prepared data: every cloud of a dataset, normalised and packed into memory-mapped files."""
+"""Prepared data: every sample of a dataset, placed and packed into memory-mapped files."""
 
 import hashlib
 import json
@@ -14,12 +14,14 @@ import platformdirs
 from filelock import FileLock
 
 from pcbench.console import track
+from pcbench.data.placing import placed
 from pcbench.data.source import Catalogue, DataSource, Sample, sample_random
 from pcbench.errors import InputError
 from pcbench.io.points import Points
+from pcbench.problem import Problem
 from pcbench.settings import digest
 
-PREPARATION_VERSION = 1  # raise it when a reader or a generator gives other points
+PREPARATION_VERSION = 2  # raise it when a reader or a generator gives other points
 _TEXT_BYTES_WORTH_WORKERS = 32 << 20  # parsing less is quicker than starting processes
 
 
@@ -30,8 +32,9 @@ def cache_root() -> Path:
 
 @dataclass(frozen=True)
 class Store:
-    """S prepared clouds with T points in all."""
+    """S prepared samples with T points or pixels in all."""
 
+    folder: Path
     names: list[str]
     splits: np.ndarray
     """`(S,)` strings."""
@@ -39,21 +42,31 @@ class Store:
     """`(S,)`."""
     offsets: np.ndarray
     """`(S + 1,)`."""
-    columns: dict[str, np.ndarray]
-    """`(T, ...)`: the positions, and each field that all clouds have."""
+    widths: list[int]
+    """Of each image; empty for clouds."""
+    columns: dict[str, tuple[str, list[int]]]
+    """The dtype and row shape of the pixels, or of the positions and each field that all have."""
     fingerprint: str
     """A hash of the content, the same wherever the files lie."""
 
     @classmethod
     def open(cls, folder: Path) -> "Store":
         index = json.loads((folder / "index.json").read_text(encoding="utf-8"))
-        offsets = np.cumsum([0, *index["sizes"]])
-        columns: dict[str, np.ndarray] = {
-            name: np.memmap(folder / f"{name}.bin", dtype, "r", shape=(int(offsets[-1]), *shape))
-            for name, (dtype, shape) in index["columns"].items()
-        }
         splits, labels = np.array(index["splits"]), np.array(index["labels"], dtype=np.int64)
-        return cls(index["names"], splits, labels, offsets, columns, index["fingerprint"])
+        offsets = np.cumsum([0, *index["sizes"]])
+        rest = index["widths"], index["columns"], index["fingerprint"]
+        return cls(folder, index["names"], splits, labels, offsets, *rest)
+
+    def read(self, name: str, rows: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """The first `sizes` values of the samples `rows`, end to end.
+
+        The file is mapped for this call alone, so that what has been read does not stay resident.
+        """
+        dtype, shape = self.columns[name]
+        path, length = self.folder / f"{name}.bin", int(self.offsets[-1])
+        column = np.asarray(np.memmap(path, dtype, "r", shape=(length, *shape)))
+        spans = zip(self.offsets[rows].tolist(), sizes.tolist(), strict=True)
+        return np.concatenate([column[start : start + size] for start, size in spans])
 
 
 def prepare(source: DataSource, catalogue: Catalogue) -> Store:
@@ -72,7 +85,7 @@ def prepare(source: DataSource, catalogue: Catalogue) -> Store:
             text_bytes = sum(
                 stat.st_size
                 for path, stat in zip(catalogue.files, stats, strict=True)
-                if path.suffix not in (".npy", ".h5")
+                if path.suffix not in (".npy", ".h5", ".bin", ".label")
             )
             samples = _read(source, catalogue, parallel=text_bytes > _TEXT_BYTES_WORTH_WORKERS)
             _write(samples, partial)
@@ -83,43 +96,41 @@ def prepare(source: DataSource, catalogue: Catalogue) -> Store:
 def _read(source: DataSource, catalogue: Catalogue, parallel: bool) -> Iterator[Sample]:
     from joblib import Parallel, delayed
 
-    seed = source.seed if catalogue.shuffle else None
-    jobs = (delayed(_read_some)(reader, seed) for reader in catalogue.readers)
+    seed = source.seed if catalogue.shuffle and not catalogue.problem.scenes else None
+    jobs = (delayed(_read_some)(reader, catalogue.problem, seed) for reader in catalogue.readers)
     results = Parallel(n_jobs=-1 if parallel else 1, return_as="generator")(jobs)
     for samples in track(results, f"Preparing {source.name}", len(catalogue.readers)):
         yield from samples
 
 
-def _read_some(reader: Callable[[], Sequence[Sample]], shuffle_seed: int | None) -> list[Sample]:
+def _read_some(
+    reader: Callable[[], Sequence[Sample]], problem: Problem, shuffle_seed: int | None
+) -> list[Sample]:
     samples = []
     for sample in reader():
-        points = sample.points
-        if shuffle_seed is not None:
-            points = points[sample_random(shuffle_seed, sample.name).permutation(len(points))]
-        samples.append(replace(sample, points=_normalised(points)))
+        content = sample.content
+        if isinstance(content, Points):
+            if shuffle_seed is not None:
+                random = sample_random(shuffle_seed, sample.name)
+                content = content[random.permutation(len(content))]
+            content = placed(content, problem)
+        samples.append(replace(sample, content=content))
     return samples
-
-
-def _normalised(points: Points) -> Points:
-    """Centred on the centroid and scaled into the unit sphere, in float64 until then."""
-    positions = points.positions.astype(np.float64)
-    positions -= np.einsum("ij->j", positions) / len(positions)
-    positions /= np.sqrt(np.einsum("ij,ij->i", positions, positions).max()) or 1.0
-    fields = {
-        name: values.astype(np.float32 if values.ndim > 1 else np.int32)
-        for name, values in points.fields.items()
-    }
-    return Points(positions.astype(np.float32), fields)
 
 
 def _write(samples: Iterable[Sample], folder: Path) -> None:
     rows: list[tuple[str, str, int, int]] = []
     columns: dict[str, tuple[str, tuple[int, ...]]] = {}
+    widths: list[int] = []
     content = hashlib.sha256()
     with ExitStack() as stack:
         files = {}
         for sample in samples:
-            arrays = {"positions": sample.points.positions, **sample.points.fields}
+            if isinstance(sample.content, Points):
+                arrays = {"positions": sample.content.positions, **sample.content.fields}
+            else:
+                arrays = {"pixels": sample.content.ravel()}
+                widths.append(sample.content.shape[1])
             if not rows:
                 columns = {name: (a.dtype.name, a.shape[1:]) for name, a in arrays.items()}
                 files = {n: stack.enter_context((folder / f"{n}.bin").open("wb")) for n in arrays}
@@ -128,11 +139,11 @@ def _write(samples: Iterable[Sample], folder: Path) -> None:
                 raw = arrays[name].tobytes()
                 files[name].write(raw)
                 content.update(raw)
-            rows.append((sample.name, sample.split, sample.label, len(sample.points)))
+            size = len(next(iter(arrays.values())))
+            rows.append((sample.name, sample.split, sample.label, size))
     if not rows:
         raise InputError("data.root holds no clouds of these classes. Check it and data.classes.")
     index = dict(zip(("names", "splits", "labels", "sizes"), zip(*rows, strict=True), strict=True))
-    text = json.dumps(
-        index | {"columns": columns, "fingerprint": digest(rows, content.hexdigest())}
-    )
+    fingerprint = digest(rows, content.hexdigest(), *widths)
+    text = json.dumps(index | {"widths": widths, "columns": columns, "fingerprint": fingerprint})
     (folder / "index.json").write_text(text, encoding="utf-8")

@@ -134,8 +134,11 @@ def _read_shape(
 def _read_shard(path: Path, labels: np.ndarray, problem: Problem) -> list[Sample]:
     samples = []
     for sample in read_shard(path, split_of(path), labels, point_labels="pid"):
-        first, parts = _FIRST_PART[problem.categories[sample.label]], sample.points.fields["labels"]
+        first, parts = (
+            _FIRST_PART[problem.categories[sample.label]],
+            sample.content.fields["labels"],
+        )
         source = f"{path} (cloud {sample.name.rpartition('/')[2]})"
-        points = _relabelled(sample.points, parts, first, sample.label, problem, source)
-        samples.append(replace(sample, points=points))
+        points = _relabelled(sample.content, parts, first, sample.label, problem, source)
+        samples.append(replace(sample, content=points))
     return samples

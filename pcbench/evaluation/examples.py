@@ -56,7 +56,7 @@ def collect_examples(evaluator: Evaluator, data: Dataset, clean: Outcomes) -> Ex
 
 def _views(data: Dataset) -> dict[str, Pipeline]:
     """Named as the default sweep's axes are, so that these are the very clouds that it scored."""
-    scene = data.problem.task == "scene_segmentation"
+    scene = data.problem.scenes
     level = 0.1 if scene else min(50, max(data.problem.num_points // 2, 1))
     return {
         "clean": {},
@@ -71,10 +71,7 @@ def _training_samples(split: Split, count: int) -> list[list[int]]:
     for sample, row in enumerate(split.rows):
         labels = split.store.labels[row : row + 1]
         if split.problem.per_point:
-            start, stop = split.store.offsets[row : row + 2]
-            labels = np.unique(
-                split.store.columns["labels"][start:stop][: split.problem.num_points]
-            )
+            labels = split[sample].fields["labels"].unique().numpy()
         for label in labels[labels != IGNORED]:
             found[label] += [sample] * (len(found[label]) < count)
         if all(len(samples) == count for samples in found):

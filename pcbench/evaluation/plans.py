@@ -186,7 +186,7 @@ def _ladder(name: str, values: dict[str, Any], split: Split) -> tuple[Axis, list
 def _default_levels(kind: type[Transform], split: Split) -> Sequence[float]:
     if kind is not Subsample:
         return ROTATION_LEVELS if kind is Rotation else ()
-    if split.problem.task == "scene_segmentation":
+    if split.problem.scenes:
         return POINT_SHARES
     clean = min(split.problem.num_points, int(split.sizes.max()))
     available = max(clean, split.sizes.min())

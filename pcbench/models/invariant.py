@@ -27,7 +27,7 @@ class InPrincipalAxes(Network):
     """
 
     def __init__(self, architecture: Architecture, problem: Problem) -> None:
-        if problem.task == "scene_segmentation":
+        if problem.scenes:
             raise InputError("model.invariant is for objects: a scene's up axis carries meaning.")
         super().__init__(architecture, problem)
         described = problem.model_copy(update={"features": (*problem.features, "invariants")})

@@ -45,7 +45,7 @@ class PointNet2(Network):
 
     def scores_and_penalty(self, clouds: Clouds) -> tuple[Tensor, float]:
         settings, per_point = self.architecture, self.problem.per_point
-        scene = self.problem.task == "scene_segmentation"
+        scene = self.problem.scenes
         inputs = self.inputs(clouds, clouds.positions)[:, 0 if per_point else 3 :]
         levels = [Level(clouds.positions, clouds.layout, inputs)]
         for stage, count, radius, k in zip(

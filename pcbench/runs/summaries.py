@@ -65,7 +65,7 @@ def summarise_curves(
             continue
         scale, unscale = (np.log, np.exp) if axis.logarithmic else (np.asarray, np.asarray)
         levels = scale([float(rows[index][axis.name]) for index in along])
-        area = np.trapezoid(scores[along], levels, axis=0) / (levels[-1] - levels[0])
+        area = np.diff(levels) @ (scores[along][1:] + scores[along][:-1]) / 2 / np.ptp(levels)
         bounds = interval(float(area[0]), area[1:], rows[0]["n"])
         summary |= with_bounds(f"{axis.name}/auc", area[0], bounds)
         # Walk away from the identity: downwards if any level lies below it, as for points.

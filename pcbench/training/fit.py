@@ -107,7 +107,7 @@ class Training:
             data.train.clouds().to(device),
             self.augmentation,
             self.recipe,
-            batch_size=max(2, min(data.source.batch_size, len(data.train))),
+            batch_size=max(2, min(data.batch_size, len(data.train))),
             seed=self.seed,
             bfloat16=self.trainer.bfloat16,
             max_gradient_norm=self.trainer.gradient_clip_val,

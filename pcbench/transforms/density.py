@@ -47,16 +47,16 @@ class Subsample(Transform):
     CAPTURABLE: ClassVar[bool] = True
 
     def identity_level(self, problem: Problem) -> float:
-        return 1 if problem.task == "scene_segmentation" else problem.num_points
+        return 1 if problem.scenes else problem.num_points
 
     def check(self, problem: Problem) -> None:
-        if problem.task == "scene_segmentation" and self.level > 1:
+        if problem.scenes and self.level > 1:
             raise InputError(f"points level {self.level:g}: for scenes give a share, up to 1.")
-        if problem.task != "scene_segmentation" and self.level % 1:
+        if not problem.scenes and self.level % 1:
             raise InputError(f"points level {self.level:g}: give a whole number of points.")
 
     def apply(self, clouds: Clouds, draws: Draws, problem: Problem) -> Clouds:
-        count = round(self.level * (clouds.size if problem.task == "scene_segmentation" else 1))
+        count = round(self.level * (clouds.size if problem.scenes else 1))
         if count >= clouds.size:
             return clouds
         return _keep_lowest(clouds, draws.bits("order", clouds.size), count)
@@ -124,7 +124,7 @@ class AddGlobal(ShareOfPoints):
     def apply(self, clouds: Clouds, draws: Draws, problem: Problem) -> Clouds:
         count = self.count(clouds)
         added = draws.direction("where", count) * draws.uniform("radius", count, 1) ** (1 / 3)
-        if problem.task == "scene_segmentation":
+        if problem.scenes:
             added = added * radii(clouds.dense)
         return _append(clouds, draws.integers("like", clouds.size, count), added)
 
@@ -140,7 +140,7 @@ class AddLocal(ShareOfPoints):
         spread = (0.1 + 0.025 * draws.signed("spread", _MAX_CLUSTERS)).gather(1, clusters)
         added = clouds.dense.gather(1, around[..., None].expand(-1, -1, 3))
         added = added + spread[..., None] * draws.normal("offset", count, 3)
-        if problem.task != "scene_segmentation":  # by the squared norm, as ModelNet-C does
+        if not problem.scenes:  # by the squared norm, as ModelNet-C does
             added = added / added.square().sum(dim=2, keepdim=True).clamp_min(1)
         return _append(clouds, around, added)
 

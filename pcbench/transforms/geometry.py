@@ -54,7 +54,7 @@ class Rotation(Transform):
 
     @staticmethod
     def default_mode(problem: Problem) -> str:
-        return "up" if problem.task == "scene_segmentation" else "so3"
+        return "up" if problem.scenes else "so3"
 
     def apply(self, clouds: Clouds, draws: Draws, problem: Problem) -> Clouds:
         return linear_map(clouds, self.matrices(draws, problem))
@@ -96,7 +96,7 @@ class Scale(Transform):
     def apply(self, clouds: Clouds, draws: Draws, problem: Problem) -> Clouds:
         factors = 1 / self.level + (self.level - 1 / self.level) * draws.uniform("factors", 3)
         clouds = linear_map(clouds, factors.diag_embed())
-        if not self.renormalize or problem.task == "scene_segmentation":
+        if not self.renormalize or problem.scenes:
             return clouds
         centred = clouds.dense - clouds.dense.mean(dim=1, keepdim=True)
         return clouds.moved(centred / radii(centred).clamp_min(1e-12))

@@ -1,0 +1,1 @@
+"""Classical baselines: features, an encoding and a classifier."""
