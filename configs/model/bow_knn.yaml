@@ -1,0 +1,16 @@
+# @package _global_
+model:
+  name: bow_knn
+  words: 200
+  pyramid: 0
+  descriptors: 100000
+  neighbours: 15
+  # For images:
+  stride: 6
+  vocabulary_stride: 24
+  scales: [1.0, 0.7, 0.5]
+  blur: 0.8
+  max_side: 640
+  # For clouds:
+  fpfh_neighbours: [16, 48]
+  normal_neighbours: 12

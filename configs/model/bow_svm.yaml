@@ -1,0 +1,17 @@
+# @package _global_
+model:
+  name: bow_svm
+  words: 200
+  pyramid: 0
+  descriptors: 100000
+  regularisation: [0.1, 0.3, 1.0, 3.0, 10.0]
+  folds: 3
+  # For images:
+  stride: 6
+  vocabulary_stride: 24
+  scales: [1.0, 0.7, 0.5]
+  blur: 0.8
+  max_side: 640
+  # For clouds:
+  fpfh_neighbours: [16, 48]
+  normal_neighbours: 12

@@ -1,0 +1,8 @@
+# @package _global_
+model:
+  name: tiny_knn
+  neighbours: 15
+  # For images:
+  image_side: 16
+  # For clouds:
+  grid_side: 8
