@@ -1,1 +1,1 @@
-"""Point-cloud and mesh files. Needs no torch."""
+"""Point-cloud, mesh and image files. Needs no torch."""

@@ -1,17 +1,19 @@
 """Triangle meshes: the OFF reader and sampling by area."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from pcbench.errors import InputError
+from pcbench.io.columns import NORMAL, RGB, XYZ, Contents
 from pcbench.io.points import Points, require_finite
 from pcbench.io.text import content_lines, parse_rows, read_text
 
 # The counts may follow the keyword on its line, in many ModelNet40 files with no space between.
-_OFF_HEADER = re.compile(r"\s*(?:ST)?C?N?OFF\s*(\d+)[ \t]+(\d+)", re.IGNORECASE)
+_OFF_HEADER = re.compile(r"\s*(?:ST)?(C?)(N?)OFF\s*(\d+)[ \t]+(\d+)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Mesh:
     vertices: np.ndarray
     triangles: np.ndarray
     labels: np.ndarray | None = None
+    vertex_fields: dict[str, np.ndarray] = field(default_factory=dict)
+    """Samples blend those of shape `(V, C)`, and take `(V,)` from the nearest corner."""
 
     def sample(self, count: int, random: np.random.Generator, source: object = "mesh") -> Points:
         """`count` points, uniform over the surface, each with its triangle's normal and label."""
@@ -38,11 +42,46 @@ class Mesh:
         fields = {"normals": normals[chosen] / areas[chosen, None]}
         if self.labels is not None:
             fields["labels"] = self.labels[chosen]
+        weights = np.concatenate([1 - steps.sum(axis=0), *steps], axis=1)
+        for name, values in self.vertex_fields.items():
+            corners = values[self.triangles[chosen]]
+            if values.ndim == 1:
+                fields[name] = corners[np.arange(count), weights.argmax(axis=1)]
+            else:
+                fields[name] = np.einsum("ij,ijk->ik", weights, corners)
         return Points(positions, fields)
+
+    def vertex_normals(self) -> np.ndarray:
+        """Unit normals `(V, 3)`, the faces' weighted by area; zero at a vertex that has no face."""
+        corner, second, third = (self.vertices.take(index, axis=0) for index in self.triangles.T)
+        faces, owners = np.cross(second - corner, third - corner), self.triangles.ravel()
+        sums = [np.bincount(owners, axis.repeat(3), len(self.vertices)) for axis in faces.T]
+        normals = np.stack(sums, axis=1)
+        lengths = np.linalg.norm(normals, axis=1, keepdims=True)
+        return (normals / np.where(lengths > 0, lengths, 1)).astype(np.float32)
+
+
+def fans(polygons: Iterable[np.ndarray]) -> np.ndarray | None:
+    """Triangles `(T, 3)` from groups of polygons `(P, corners)`; None if there are none."""
+    triangles = [
+        group if group.shape[1] == 3 else group[:, [0, last - 1, last]]
+        for group in polygons
+        for last in range(2, group.shape[1])
+    ]
+    return np.concatenate(triangles, dtype=np.int64, casting="unsafe") if triangles else None
 
 
 def read_off(path: Path) -> Mesh:
-    """Read an OFF file. Polygons are cut into triangles, and colours are passed over."""
+    """An OFF file as a sound mesh. Polygons are cut into triangles, and colours passed over."""
+    contents = read_off_contents(path)
+    if contents.triangles is None:
+        raise InputError(f"{path}: has no surface to sample. Replace or remove it.")
+    vertices = np.stack([contents.columns[axis] for axis in XYZ], axis=1)
+    require_finite(vertices, path, "vertex")
+    return Mesh(vertices, contents.triangles)
+
+
+def read_off_contents(path: Path) -> Contents:
     lines = content_lines(read_text(path))
     start = 2 if lines and lines[0].strip().isalpha() else 1
     header = _OFF_HEADER.match("\n".join(lines[:start]))
@@ -51,22 +90,26 @@ def read_off(path: Path) -> Mesh:
             f"{path}: does not start with OFF and the counts of vertices and faces. "
             "Replace or remove it."
         )
-    vertex_count, face_count = int(header[1]), int(header[2])
-    if vertex_count == 0 or face_count == 0:
-        raise InputError(f"{path}: has no surface to sample. Replace or remove it.")
+    vertex_count, face_count = int(header[3]), int(header[4])
+    if vertex_count == 0:
+        return Contents({})
     if len(lines) - start < vertex_count + face_count:
         raise InputError(
             f"{path}: is cut short: it announces {vertex_count} vertices and {face_count} faces "
             f"but holds {len(lines) - start} lines of them. Replace or remove it."
         )
-    vertices = parse_rows(lines[start : start + vertex_count], path, columns=range(3))
-    require_finite(vertices, path, "vertex")
+    names = [*XYZ, *(NORMAL if header[2] else ()), *(RGB if header[1] else ())]
+    names = names if len(lines[start].split()) >= len(names) else list(XYZ)
+    table = parse_rows(lines[start : start + vertex_count], path, columns=range(len(names)))
+    columns = dict(zip(names, table.T, strict=True))
+    if face_count == 0:
+        return Contents(columns)
     triangles = _triangles(lines[start + vertex_count :][:face_count], path)
     if triangles.min() < 0 or triangles.max() >= vertex_count:
         raise InputError(
             f"{path}: a face uses a vertex outside 0 to {vertex_count - 1}. Repair or replace it."
         )
-    return Mesh(vertices, triangles)
+    return Contents(columns, triangles)
 
 
 def _triangles(lines: list[str], path: Path) -> np.ndarray:
@@ -74,11 +117,11 @@ def _triangles(lines: list[str], path: Path) -> np.ndarray:
     faces = parse_rows(lines, path, np.int64, columns=range(4))
     if faces[:, 0].min() < 3:
         raise InputError(f"{path}: a face has fewer than 3 corners. Repair or replace it.")
-    fans = [faces[:, 1:]]
+    pieces = [faces[:, 1:]]
     for corners in np.unique(faces[faces[:, 0] > 3, 0]):
         polygons = [lines[row] for row in np.flatnonzero(faces[:, 0] == corners)]
         if corners >= len(polygons[0].split()):
             raise InputError(f"{path}: a face lacks some of its {corners} corners. Replace it.")
         indices = parse_rows(polygons, path, np.int64, columns=range(corners + 1))
-        fans += [indices[:, [1, last - 1, last]] for last in range(4, corners + 1)]
-    return np.concatenate(fans)
+        pieces += [indices[:, [1, last - 1, last]] for last in range(4, corners + 1)]
+    return np.concatenate(pieces)

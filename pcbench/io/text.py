@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from pcbench.errors import InputError
+from pcbench.io.limits import MAX_TEXT_BYTES, require_bytes
 from pcbench.io.points import Points
 
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")  # a spreadsheet's #REF! is a damaged value
@@ -15,9 +16,10 @@ _CELL = re.compile(r"[^\s,;|]+")
 _COLUMNS = ("x", "y", "z", "nx", "ny", "nz")
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, errors: str = "strict") -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        require_bytes(path.stat().st_size, path, MAX_TEXT_BYTES)
+        return path.read_text(encoding="utf-8-sig", errors=errors)
     except UnicodeDecodeError:
         raise InputError(f"{path}: is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:
@@ -80,31 +82,58 @@ def read_table(path: Path, min_columns: int = 3, pick_columns: bool = False) -> 
 
     A header that names x, y and z puts them first, then the normal; `pick_columns` drops the rest.
     """
-    lines = content_lines(read_text(path).replace('"', ""))
+    above, rows, delimiter = split_table(read_text(path).replace('"', ""), path, min_columns)
+    header = _CELL.findall(above[-1].lower().replace("/", "")) if above else []
+    columns = None
+    if {"x", "y", "z"} <= set(header):
+        widths = {len(row.split(delimiter)) for row in rows}
+        columns = _named_columns(header, widths, path, pick_columns)
+    return parse_rows(rows, path, delimiter=delimiter, columns=columns)
+
+
+def split_table(
+    text: str, path: Path, min_columns: int = 3
+) -> tuple[list[str], list[str], str | None]:
+    """The lines above a table, its rows with decimal points, and what separates their cells."""
+    lines = content_lines(text)
     first = next((row for row, line in enumerate(lines) if _is_data(line, min_columns)), None)
     if first is None:
         wanted = "x, y, z" if min_columns == 3 else "numbers"
         raise InputError(f"{path}: has no row of {wanted}. Replace or remove it.")
     delimiter = _delimiter(lines[first])
     rows = [row for line in lines[first:] if (row := line.rstrip(",;| \t"))]
-    if delimiter != ",":
+    if delimiter != "," and "," in text:
         rows = [row.replace(",", ".") for row in rows]
-    above = _CELL.findall(lines[first - 1].lower().replace("/", "")) if first else []
-    columns = None
-    if {"x", "y", "z"} <= set(above):
-        widths = {len(row.split(delimiter)) for row in rows}
-        columns = _named_columns(above, widths, path, pick_columns)
-    elif len(above) == 1 and above[0].isdecimal() and int(above[0]) != len(rows):
+    above = [line for line in lines[:first] if _CELL.search(line)]
+    if above and (count := above[-1].strip(",;| \t")).isdecimal():
+        return above[:-1], _counted(rows, int(count), path), delimiter
+    return above, rows, delimiter
+
+
+def _counted(rows: list[str], count: int, path: Path) -> list[str]:
+    """The rows under a count. A PTS file may go on with more scans, each under its own."""
+    kept = rows[:count]
+    end = count
+    while end < len(rows) and rows[end].strip().isdecimal():
+        more = int(rows[end])
+        kept += rows[end + 1 : end + 1 + more]
+        count, end = count + more, end + 1 + more
+    if end != len(rows):
         raise InputError(
-            f"{path}: announces {above[0]} points but holds {len(rows)}. Repair or replace it."
+            f"{path}: announces {count} points but holds {len(rows) - end + count}. "
+            "Repair or replace it."
         )
-    return parse_rows(rows, path, delimiter=delimiter, columns=columns)
+    return kept
+
+
+def is_number(cell: str) -> bool:
+    return bool(re.fullmatch(_NUMBER, cell.strip(), re.IGNORECASE))
 
 
 def _is_data(line: str, min_columns: int) -> bool:
     """Whether a line is mostly numbers. A damaged first row must not pass for a title."""
     cells = _CELL.findall(line)
-    numbers = sum(bool(re.fullmatch(_NUMBER, cell, re.IGNORECASE)) for cell in cells)
+    numbers = sum(map(is_number, cells))
     return 2 * numbers > len(cells) and numbers >= min(min_columns, 2)
 
 
@@ -114,7 +143,7 @@ def _delimiter(row: str) -> str | None:
         if mark in row:
             return mark
     cells = row.split()
-    by_blanks = len(cells) >= 3 and all(re.fullmatch(_NUMBER, cell, re.I) for cell in cells)
+    by_blanks = len(cells) >= 3 and all(map(is_number, cells))
     return None if (by_blanks and not cells[0].endswith(",")) or "," not in row else ","
 
 
