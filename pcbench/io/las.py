@@ -120,7 +120,7 @@ def write_las(path: Path, las: Any, extra: Columns, *, compressed: bool) -> None
     if stale := [name for name in las.point_format.extra_dimension_names if name in extra]:
         las.remove_extra_dims(stale)
     standard = {*las.point_format.dimension_names, *XYZ}
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for name, values in extra.items():
         short = name.encode()[:22].decode(errors="ignore")  # a name has 32 bytes
         kind = {"b1": "u1", "f2": "f4"}.get(values.dtype.str[1:], values.dtype.str[1:])

@@ -95,7 +95,7 @@ def _read_header(file: BinaryIO, path: Path) -> tuple[list[_Element], bool]:
 
 def _dtype(name: str, order: str) -> np.dtype:
     sized = re.fullmatch(r"u?int(8|16|32|64)|float(16|32|64)", name)
-    return np.dtype(name if sized else _TYPES[name]).newbyteorder(order)
+    return np.dtype(order + (np.dtype(name).str[1:] if sized else _TYPES[name]))
 
 
 def _binary_blocks(

@@ -1,0 +1,8 @@
+# @package _global_
+data:
+  name: s3dis
+  root: ???
+  num_points: null
+  batch_size: null
+  features: null
+  test_area: 5

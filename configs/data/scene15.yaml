@@ -1,0 +1,2 @@
+name: scene15
+root: ???
