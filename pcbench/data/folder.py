@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
@@ -183,7 +184,7 @@ class Folder(SceneSource):
     def _read_object(self, entry: Entry, label: int) -> list[Sample]:
         points = self._points(read_scan(entry.path, self.columns), entry, scene=False)
         fields = {name: values for name, values in points.fields.items() if name != "labels"}
-        return [Sample(entry.name, entry.split, label, Points(points.positions, fields))]
+        return [Sample(entry.name, entry.split, label, replace(points, fields=fields))]
 
     def _read_segmented(
         self, entry: Entry, label: int, classes: dict[int, int], scene: bool

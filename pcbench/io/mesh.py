@@ -49,7 +49,7 @@ class Mesh:
                 fields[name] = corners[np.arange(count), weights.argmax(axis=1)]
             else:
                 fields[name] = np.einsum("ij,ijk->ik", weights, corners)
-        return Points(positions, fields)
+        return Points(positions, fields, self.vertices)
 
     def vertex_normals(self) -> np.ndarray:
         """Unit normals `(V, 3)`, the faces' weighted by area; zero at a vertex that has no face."""

@@ -13,6 +13,8 @@ class Points:
 
     positions: np.ndarray
     fields: dict[str, np.ndarray] = field(default_factory=dict)
+    drawn_from: np.ndarray | None = None
+    """The vertices `(V, 3)` of the mesh that they were just sampled from."""
 
     @classmethod
     def from_columns(cls, table: np.ndarray, source: object) -> "Points":
