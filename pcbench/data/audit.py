@@ -72,15 +72,18 @@ def audit(source: DataSource, previews: int = 48) -> Audit:
     problem = problem.model_copy(update={"up_axis": source.up_axis or problem.up_axis})
     found, shown = Findings(warnings=notes), Counter[int]()
     each = max(previews // len(problem.categories or problem.classes), 1)
-    each = previews // 4 if problem.scenes else each
+    stride = 1
+    if problem.scenes:  # fewer and larger tiles, and neighbouring scans look alike
+        each = previews // 4
+        stride = max(len(catalogue.readers) // each, 1)
     large = sum(path.stat().st_size for path in catalogue.files) > _BYTES_WORTH_WORKERS
     jobs = (delayed(_examine)(reader, problem) for reader in catalogue.readers)
     results = Parallel(n_jobs=-1 if large else 1, return_as="generator")(jobs)
-    for part in track(results, f"Checking {source.name}", len(catalogue.readers)):
+    for index, part in enumerate(track(results, f"Checking {source.name}", len(catalogue.readers))):
         found.summaries += part.summaries
         found.faults += part.faults
         found.warnings += part.warnings
-        for sample in part.previews:
+        for sample in part.previews if index % stride == 0 else ():
             if shown[sample.label] < each and len(found.previews) < 2 * previews:
                 shown[sample.label] += 1
                 found.previews.append(sample)

@@ -56,7 +56,7 @@ def read_npy_points(path: Path, names: Sequence[str] | None = None) -> Contents:
     """Rows `(n, C)` whose columns are `names`, or `(n,)` records."""
     mapped = read_npy(path, mapped=True, records=True)
     require_count(len(mapped) if mapped.ndim else 0, path)
-    return Contents(_array_columns(np.array(mapped), path, names))
+    return Contents(_array_columns(read_npy(path, records=True), path, names))
 
 
 def _array_columns(array: np.ndarray, path: Path, names: Sequence[str] | None) -> Columns:

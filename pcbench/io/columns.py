@@ -1,5 +1,6 @@
 """A file's per-point columns, and which of them are positions, colours, normals and labels."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from pcbench.errors import InputError
 
@@ -125,6 +127,20 @@ def stacked(columns: Sequence[np.ndarray], dtype: Any) -> np.ndarray:
     return table
 
 
+def side_by_side(columns: Sequence[np.ndarray], dtype: Any) -> np.ndarray:
+    """As `stacked`, but a view where the columns already lie next to each other in one array."""
+    first = columns[0]
+    adjacent = all(
+        column.base is first.base
+        and (column.dtype, column.strides) == (dtype, first.strides)
+        and column.ctypes.data == first.ctypes.data + index * first.itemsize
+        for index, column in enumerate(columns)
+    )
+    if not (adjacent and first.flags.behaved and first.strides[0] % first.itemsize == 0):
+        return stacked(columns, dtype)
+    return as_strided(first, (len(first), len(columns)), (first.strides[0], first.itemsize))
+
+
 def to_unit_range(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, int]:
     """Colours or intensities as float32 `(n, C)` in 0..1, and the value that was taken for 1.
 
@@ -132,10 +148,11 @@ def to_unit_range(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, int]:
     """
     values = stacked(columns, np.float32)
     kind = columns[0].dtype
-    if kind.kind == "f" and not np.isfinite(values).all():
+    high = 255 if kind == np.uint8 else float(values.max())
+    low = 0 if kind.kind == "u" else float(values.min())
+    if not math.isfinite(high - low):
         np.nan_to_num(values, copy=False, posinf=0, neginf=0)
-    high = 255 if kind == np.uint8 else values.max()
-    low = 0 if kind.kind == "u" else values.min()
+        high, low = float(values.max()), float(values.min())
     if -2048 <= low < -1 and high < 2048 and len(columns) == 1:  # the signed intensity of PTS
         return (values + 2048) / 4095, 2047
     scale = 1 if high < 1.01 and kind.kind == "f" else 255 if high <= 255 else 65535

@@ -19,6 +19,10 @@ class _Dimensions(Mapping[str, np.ndarray]):
 
     def __init__(self, las: Any) -> None:
         self._las = las
+        self._positions = np.empty((len(las.points), 3))
+        for axis, name in enumerate("XYZ"):
+            scaled = las.points.array[name] * las.header.scales[axis]
+            np.add(scaled, las.header.offsets[axis], out=self._positions[:, axis])
         self._parts: dict[str, tuple[str, int | None]] = {name: (name, None) for name in XYZ}
         for dimension in list(las.point_format.dimensions)[3:]:
             name, width = dimension.name, dimension.num_elements
@@ -26,6 +30,8 @@ class _Dimensions(Mapping[str, np.ndarray]):
             self._parts.update(parts if width > 1 else {name: (name, None)})
 
     def __getitem__(self, key: str) -> np.ndarray:
+        if key in XYZ:
+            return self._positions[:, XYZ.index(key)]
         name, index = self._parts[key]
         values = np.asarray(self._las[name])
         return values if index is None else values[:, index]

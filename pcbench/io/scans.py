@@ -17,6 +17,7 @@ from pcbench.io.columns import (
     Contents,
     plain_name,
     roles,
+    side_by_side,
     stacked,
     to_label_ids,
     to_unit_range,
@@ -147,7 +148,7 @@ def _interpreted(path: Path, contents: Contents, label_field: str | None) -> Sca
     if not axes or len(axes[0]) == 0:
         raise InputError(f"{path}: holds no points. Replace or remove it.")
     single = all(axis.dtype.kind == "f" and axis.itemsize <= 4 for axis in axes)
-    positions = stacked(axes, np.float32 if single else np.float64)
+    positions = side_by_side(axes, np.float32 if single else np.float64)
     fields, scales = {}, {}
     for name, parts in (("colors", pick(*RGB)), ("intensity", pick("intensity"))):
         # A LAS point format has room for these, whether or not anything was measured.

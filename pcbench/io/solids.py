@@ -1,5 +1,6 @@
 """OBJ and STL meshes."""
 
+import io
 import re
 from pathlib import Path
 
@@ -61,7 +62,8 @@ def read_stl(path: Path) -> Contents:
         require_count(3 * count * binary, path)
         file.seek(0)
         try:
-            loaded = load_stl(file) if whole else None
+            stream = file if binary else io.BytesIO(file.read().replace(b"\r", b"\n"))
+            loaded = load_stl(stream) if whole else None
         except ValueError:
             loaded = None
     if loaded is None:

@@ -20,6 +20,8 @@ def read_text_points(path: Path, names: Sequence[str] | None = None) -> Contents
     text = read_text(path)
     comments = _COMMENTED.findall(text[:4096])  # where numpy.savetxt puts its header
     above, rows, delimiter = split_table(_unquoted(text), path)
+    if delimiter is None and above and 0 < above[-1].count("\t") == rows[0].count("\t"):
+        delimiter = "\t"  # so that an empty cell or a remark does not shift the others
     width = len(rows[0].split(delimiter))
     header = _header([*comments, *above], delimiter, width)
     if header is None:
@@ -47,9 +49,9 @@ def _unquoted(text: str) -> str:
 
 
 def _cells(line: str, delimiter: str | None) -> list[str]:
-    line = line.strip().lstrip("/").rstrip(",;|")
+    line = line.strip(" ").lstrip("/").rstrip(",;|")
     if delimiter is None:
-        return line.split("\t") if "\t" in line else re.split(r"[\s,]+(?![(\[])", line.strip())
+        return re.split(r"[\s,]+(?![(\[])", line.strip())
     return [cell.strip() for cell in line.split(delimiter)]
 
 
@@ -70,6 +72,7 @@ def _named(
         raise InputError(f"{path}: two columns are named '{twice[0]}'. Rename one.")
     played = roles(names)
     needed = 1 + max(names.index(name) for name in played.values())
+    needed = needed if delimiter else len(names)
     widths = {len(row.split(delimiter)) for row in rows}
     # Empty cells at the end of a row are gone by now, and only a remark can do without them.
     if wrong := [width for width in widths if not needed <= width <= len(names)]:

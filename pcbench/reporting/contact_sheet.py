@@ -44,7 +44,9 @@ def write_contact_sheet(path: Path, samples: Sequence["Sample"], problem: Proble
             axes = figure.add_subplot(rows, columns, index)
             axes.set_axis_off()
             kind = "" if problem.scenes else (problem.categories or problem.classes)[sample.label]
-            axes.set_title(f"{kind[:26]}\n{sample.name[-int(17 * side) :]}", fontsize=7, pad=2)
+            room = int(17 * side)
+            name = sample.name if len(sample.name) <= room else f"…{sample.name[1 - room :]}"
+            axes.set_title(f"{kind[:room]}\n{name}", fontsize=7, pad=2)
             if isinstance(sample.content, Points):
                 _draw_cloud(axes, sample.content, problem)
             else:
@@ -58,6 +60,9 @@ def write_contact_sheet(path: Path, samples: Sequence["Sample"], problem: Proble
 
 def _draw_cloud(axes: Axes, points: Points, problem: Problem) -> None:
     """Seen from the side and above, with the data's up axis up."""
+    if problem.scenes and "ceiling" in problem.classes:  # it would hide the room
+        below = points.fields["labels"] != problem.classes.index("ceiling")
+        points = points[below] if below.any() else points
     x, y, up = np.roll(points.positions, 2 - "xyz".index(problem.up_axis), axis=1).T
     tilt = math.radians(50 if problem.scenes else 20)
     across = x * math.cos(_AZIMUTH) - y * math.sin(_AZIMUTH)
