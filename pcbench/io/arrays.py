@@ -4,6 +4,7 @@ import zipfile
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
@@ -20,6 +21,11 @@ from pcbench.io.columns import (
 )
 from pcbench.io.limits import checked_size, require_bytes, require_count
 
+_DAMAGE = (
+    ValueError, OSError, EOFError, MemoryError, OverflowError, SyntaxError, TokenError, TypeError,
+    RuntimeError, zipfile.BadZipFile, zlib.error,
+)  # fmt: skip
+"""What NumPy and zipfile raise for a file that is not whole."""
 _POSITION_KEYS = (
     "points",
     "xyz",
@@ -43,7 +49,7 @@ def read_npy(path: Path, *, mapped: bool = False, records: bool = False) -> np.n
         array = np.load(path, mmap_mode="r" if mapped else None)
     except FileNotFoundError:
         raise InputError(f"{path}: does not exist. Put it there or check its name.") from None
-    except (ValueError, OSError, EOFError, MemoryError, OverflowError, zipfile.BadZipFile):
+    except _DAMAGE:
         array = None
     if not isinstance(array, np.ndarray) or array.dtype.kind not in "fiub" + "V" * records:
         raise InputError(
@@ -62,12 +68,13 @@ def read_npy_points(path: Path, names: Sequence[str] | None = None) -> Contents:
 def _array_columns(array: np.ndarray, path: Path, names: Sequence[str] | None) -> Columns:
     if array.dtype.names and array.ndim == 1:
         return _keyed_columns({name: array[name] for name in array.dtype.names}, path, names)
+    array = array[0] if array.ndim == 3 and len(array) == 1 else array  # a batch of one
     if array.ndim != 2 or array.shape[1] < 3 or array.dtype.kind not in "fiu":
         raise InputError(
             f"{path}: holds {array.dtype} values of shape {array.shape}. "
             "Save a row per point, starting with x, y, z."
         )
-    if array.shape[1] > max(len(array), 64):
+    if array.shape[1] > max(len(array), 16):
         raise InputError(f"{path}: has shape {array.shape}. Transpose it to a row per point.")
     return name_columns(array, path, names) if len(array) else {}
 
@@ -81,7 +88,7 @@ def read_npz_points(path: Path, names: Sequence[str] | None = None) -> Contents:
             arrays = {key: np.asarray(stored[key]) for key in stored.files}
     except InputError:
         raise
-    except (ValueError, EOFError, MemoryError, OverflowError, zipfile.BadZipFile, zlib.error):
+    except _DAMAGE:
         raise InputError(
             f"{path}: is not a whole .npz file of numbers. Save it again with numpy.savez."
         ) from None
@@ -129,7 +136,9 @@ def read_bin_points(path: Path, names: Sequence[str] | None = None) -> Contents:
     if size % (4 * len(columns)):
         raise unlike
     table = np.fromfile(path, "<f4").reshape(-1, len(columns))
-    if names is None and (table[:4096, 3] < 0).any():  # coordinates, from rows of another length
+    # Rows of another length put coordinates among the intensities; other bytes make wild floats.
+    head = table[:1024]
+    if np.isfinite(head[np.abs(head) > 1e12]).any() or (not names and (head[:, 3] < 0).any()):
         raise unlike
     return Contents(name_columns(table, path, columns))
 

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -19,16 +20,18 @@ XYZ = ("x", "y", "z")
 RGB = ("red", "green", "blue")
 NORMAL = ("nx", "ny", "nz")
 UNNAMED = "column_"
+NAME_THEM = "Name its columns in a header, or in a setting such as columns=[id,x,y,z]."
+_ONE = np.float32(1).view(np.uint32)
 _SPELLINGS = {
-    "x": "x easting east posx positionx",
-    "y": "y northing north posy positiony",
-    "z": "z elevation height altitude posz positionz",
+    "x": "x easting east posx positionx xcoord xm xmm points0",
+    "y": "y northing north posy positiony ycoord ym ymm points1",
+    "z": "z elevation height altitude posz positionz zcoord zm zmm points2",
     "red": "red r diffusered rf",
     "green": "green g diffusegreen gf",
     "blue": "blue b diffuseblue bf",
-    "nx": "nx normalx",
-    "ny": "ny normaly",
-    "nz": "nz normalz",
+    "nx": "nx normalx normals0",
+    "ny": "ny normaly normals1",
+    "nz": "nz normalz normals2",
     "intensity": "intensity intensities remission reflectance reflectivity i",
     "label": "label labels class classid semantic semanticlabel semclass segment classification",
 }
@@ -46,6 +49,7 @@ class Contents:
     """The `laspy.LasData` of a LAS or LAZ file."""
 
 
+@lru_cache(1024)
 def plain_name(name: str) -> str:
     """A name without case, punctuation, a unit in brackets or CloudCompare's prefix."""
     return re.sub(r"^scalar_|[(\[].*|[\W_]", "", name.strip().lower())
@@ -71,16 +75,28 @@ def name_columns(table: np.ndarray, path: Path, names: Sequence[str] | None) -> 
 
     Whole numbers may be labels, intensities or anything else, so they stay `column_4` and so on.
     """
-    if names is not None and len(names) != table.shape[1]:
-        raise InputError(
-            f"{path}: has {table.shape[1]} columns, but {len(names)} are named: "
-            f"{', '.join(names)}. Name every column."
-        )
+    if names is not None:
+        require_names(names, table.shape[1], path)
     return dict(zip(names or _evident_names(table, path), table.T, strict=True))
+
+
+def require_names(names: Sequence[str], width: int, path: Path) -> None:
+    """Refuse `names` unless they tell `width` columns apart, with x, y and z among them."""
+    if len(names) != width:
+        raise InputError(
+            f"{path}: has {width} columns, but {len(names)} are named: {', '.join(names)}. "
+            "Name every column."
+        )
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"{path}: two columns are named '{twice[0]}'. Rename one.")
+    if not names_positions(names):
+        raise InputError(f"{path}: its columns {', '.join(names)} lack x, y or z. Name all three.")
 
 
 def _evident_names(table: np.ndarray, path: Path) -> list[str]:
     width = table.shape[1]
+    if width > 3 and len(table) > 2 and is_whole(table[:1, 0]) and _counts_up(table[:, 0]):
+        raise InputError(f"{path}: its first column numbers the rows, so it is not x. {NAME_THEM}")
     if width == 7 and path.suffix.lower() == ".pts" and _are_colors(table[:, 4:]):
         return [*XYZ, "intensity", *RGB]
     names = [*XYZ, *(f"{UNNAMED}{index + 1}" for index in range(3, width))]
@@ -98,6 +114,10 @@ def _evident_names(table: np.ndarray, path: Path) -> list[str]:
     if len(left := free(1)) == 1 and not is_whole(values := table[:, left[0]]):
         names[left[0]] = "intensity" if np.nanmin(values) >= 0 else names[left[0]]
     return names
+
+
+def _counts_up(values: np.ndarray) -> bool:
+    return bool((values[1:] == values[:-1] + 1).all())
 
 
 def _are_normals(triple: np.ndarray) -> bool:
@@ -146,8 +166,12 @@ def to_unit_range(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, int]:
 
     The values tell the scale, not their type: many LAS files keep 8-bit colours in 16 bits.
     """
-    values = stacked(columns, np.float32)
     kind = columns[0].dtype
+    # Read as integers, floats keep their order and negative ones and NaN come last: one pass.
+    if kind == np.float32 and all(column.view(np.uint32).max() <= _ONE for column in columns):
+        return side_by_side(columns, np.float32), 1
+    with np.errstate(over="ignore"):
+        values = stacked(columns, np.float32)
     high = 255 if kind == np.uint8 else float(values.max())
     low = 0 if kind.kind == "u" else float(values.min())
     if not math.isfinite(high - low):

@@ -8,7 +8,7 @@ from pcbench.errors import InputError
 from pcbench.io.arrays import read_npy
 from pcbench.io.columns import to_label_ids
 from pcbench.io.limits import checked_size
-from pcbench.io.text import content_lines, is_number, parse_rows, read_text
+from pcbench.io.text import read_table
 
 
 def read_kitti_labels(path: Path) -> np.ndarray:
@@ -25,13 +25,8 @@ def read_labels(path: Path) -> np.ndarray:
         with path.open("rb") as file:
             if b"\0" in file.read(4096):  # no text has this byte
                 return read_kitti_labels(path)
-    if suffix == ".npy":
-        values = read_npy(path)
-    else:
-        lines = content_lines(read_text(path).replace('"', ""))
-        lines = lines[1:] if lines and not is_number(lines[0]) else lines
-        values = parse_rows(lines, path) if lines else np.empty(0)
-    ids = to_label_ids(values.ravel()) if values.shape[1:] in ((), (1,)) else None
+    values = read_npy(path) if suffix == ".npy" else read_table(path, 1, pick_columns=True)
+    ids = to_label_ids(values.ravel()) if values.squeeze().ndim <= 1 else None
     if ids is None:
         raise InputError(f"{path}: is not one whole number for each point. Save it so.")
     return ids

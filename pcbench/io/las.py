@@ -52,6 +52,8 @@ def read_las(path: Path) -> Contents:
         with laspy.open(path) as reader:
             header, count = reader.header, reader.header.point_count
             require_count(count, path)
+            if header.are_points_compressed and count:
+                _require_plausible_chunks(header, path)
             if header.are_points_compressed and count > _CHUNK:
                 rows = np.concatenate([part.array for part in reader.chunk_iterator(_CHUNK)])
                 las = laspy.LasData(header, laspy.PackedPointRecord(rows, header.point_format))
@@ -85,6 +87,31 @@ def _require_plausible_header(path: Path) -> None:
         raise _damaged(path)
     if head[25] >= 4 and number(243, 4) and number(235, 8) + 60 * number(243, 4) > size:
         raise _damaged(path)
+
+
+def _require_plausible_chunks(header: Any, path: Path) -> None:
+    """lazrs ends the process if it cannot allocate the chunks that a file announces."""
+    import lazrs
+
+    size = checked_size(path)
+    layout = lazrs.LazVlr(header.vlrs.get("LasZipVlr")[0].record_data)
+    chunk = 0 if layout.uses_variable_size_chunks() else layout.chunk_size()
+    if layout.item_size() != header.point_format.size or chunk > max(header.point_count, _CHUNK):
+        raise _damaged(path)
+    with path.open("rb") as file:
+
+        def number(start: int, width: int) -> int:
+            file.seek(min(start, size))
+            return int.from_bytes(file.read(width), "little")
+
+        table = number(header.offset_to_point_data, 8)
+        table = number(size - 8, 8) if table == 2**64 - 1 else table  # written to a stream
+        if number(table + 4, 4) > size:
+            raise _damaged(path)
+        if header.offset_to_point_data < table < size:
+            file.seek(header.offset_to_point_data)
+            if sum(length for _, length in lazrs.read_chunk_table(file, layout)) > size:
+                raise _damaged(path)
 
 
 def _damaged(path: Path) -> InputError:

@@ -35,15 +35,18 @@ class Mesh:
         bounds = np.cumsum(areas)
         if not 0 < bounds[-1] < np.inf:
             raise InputError(f"{source}: has no surface to sample. Replace or remove it.")
-        chosen = np.searchsorted(bounds, random.random(count) * bounds[-1], side="right")
-        steps = random.random((2, count, 1))
-        steps = np.where(steps.sum(axis=0) > 1, 1 - steps, steps)  # fold into the triangle
-        positions = corner[chosen] + steps[0] * sides[0][chosen] + steps[1] * sides[1][chosen]
-        fields = {"normals": normals[chosen] / areas[chosen, None]}
+        chosen = _intervals(bounds, random.random(count) * bounds[-1])
+        steps = random.random((2, count))
+        steps = np.abs((steps[0] + steps[1] > 1) - steps)  # fold into the triangle
+        positions = corner.take(chosen, axis=0).astype(np.float64, copy=False)
+        for step, side in zip(steps, sides, strict=True):
+            positions += step.repeat(3).reshape(-1, 3) * side.take(chosen, axis=0)
+        normals = normals / np.where(areas > 0, areas, 1)[:, None]
+        fields = {"normals": normals.take(chosen, axis=0)}
         if self.labels is not None:
             fields["labels"] = self.labels[chosen]
-        weights = np.concatenate([1 - steps.sum(axis=0), *steps], axis=1)
         for name, values in self.vertex_fields.items():
+            weights = np.column_stack([1 - steps.sum(axis=0), *steps])
             corners = values[self.triangles[chosen]]
             if values.ndim == 1:
                 fields[name] = corners[np.arange(count), weights.argmax(axis=1)]
@@ -59,6 +62,16 @@ class Mesh:
         normals = np.stack(sums, axis=1)
         lengths = np.linalg.norm(normals, axis=1, keepdims=True)
         return (normals / np.where(lengths > 0, lengths, 1)).astype(np.float32)
+
+
+def _intervals(bounds: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """`searchsorted(bounds, draws, "right")`, searching only in bins that a bound cuts."""
+    bins = len(draws)
+    cuts = np.bincount((bounds / bounds[-1] * bins).astype(np.intp))
+    own = (draws / bounds[-1] * bins).astype(np.intp)
+    found, unsure = cuts.cumsum().take(own), np.flatnonzero(cuts.take(own) > 0)
+    found[unsure] = np.searchsorted(bounds, draws.take(unsure), side="right")
+    return found
 
 
 def fans(polygons: Iterable[np.ndarray]) -> np.ndarray | None:
@@ -82,7 +95,7 @@ def read_off(path: Path) -> Mesh:
 
 
 def read_off_contents(path: Path) -> Contents:
-    lines = content_lines(read_text(path))
+    lines = content_lines(read_text(path).replace(",", "."))
     start = 2 if lines and lines[0].strip().isalpha() else 1
     header = _OFF_HEADER.match("\n".join(lines[:start]))
     if header is None:
@@ -115,6 +128,8 @@ def read_off_contents(path: Path) -> Contents:
 def _triangles(lines: list[str], path: Path) -> np.ndarray:
     """A fan of triangles `(T, 3)` for each polygon line."""
     faces = parse_rows(lines, path, np.int64, columns=range(4))
+    if (faces[:, 0] == 3).all():
+        return faces[:, 1:]
     if faces[:, 0].min() < 3:
         raise InputError(f"{path}: a face has fewer than 3 corners. Repair or replace it.")
     pieces = [faces[:, 1:]]

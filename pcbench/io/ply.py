@@ -24,8 +24,9 @@ _TYPES = {
 }  # fmt: skip
 _ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _CORNERS = ("vertex_indices", "vertex_index")
-_HEADER_END = re.compile(rb"^[ \t]*end_header[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
+_HEADER_END = re.compile(rb"[\r\n][ \t]*end_header[ \t]*(?:\r\n?|\n|\Z)")
 _HEADER_BYTES = 1 << 16
+_REMARKS = ("comment", "#")
 
 
 @dataclass
@@ -141,7 +142,7 @@ def _row_type(data: np.ndarray, start: int, element: _Element, path: Path) -> np
 def _text_blocks(
     text: str, elements: list[_Element], path: Path
 ) -> Iterator[tuple[_Element, Columns]]:
-    lines = [line for line in text.splitlines() if line.strip() and not line.startswith("comment")]
+    lines = [line for line in text.splitlines() if line.strip() and not line.startswith(_REMARKS)]
     for element in elements:
         own, lines = lines[: element.count], lines[element.count :]
         if len(own) < element.count:

@@ -8,11 +8,12 @@ import numpy as np
 
 from pcbench.errors import InputError
 from pcbench.io.columns import NORMAL, RGB, XYZ, Contents
-from pcbench.io.limits import checked_size, require_count
+from pcbench.io.limits import MAX_TEXT_BYTES, checked_size, require_bytes, require_count
 from pcbench.io.mesh import fans
 from pcbench.io.text import content_lines, parse_rows, read_text
 
 _AFTER_SLASH = re.compile(r"/\S*")
+_AS_TRIMESH_READS = bytes.maketrans(b"\r,", b"\n.")
 
 
 def read_obj(path: Path) -> Contents:
@@ -60,9 +61,10 @@ def read_stl(path: Path) -> Contents:
         binary = size == 84 + 50 * count
         whole = binary or b"endsolid" in file.read().strip().rpartition(b"\n")[2].lower()
         require_count(3 * count * binary, path)
+        require_bytes(size * (not binary), path, MAX_TEXT_BYTES)
         file.seek(0)
         try:
-            stream = file if binary else io.BytesIO(file.read().replace(b"\r", b"\n"))
+            stream = file if binary else io.BytesIO(file.read().translate(_AS_TRIMESH_READS))
             loaded = load_stl(stream) if whole else None
         except ValueError:
             loaded = None

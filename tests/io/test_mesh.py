@@ -85,3 +85,11 @@ def test_reads_real_files(real_data):
         mesh = read_off(real_data / f"formats/trimesh/{name}.off")
         assert (len(mesh.vertices), len(mesh.triangles)) == (8, 12)
     assert area(read_off(real_data / "formats/modelnet/bathtub_0002.off")) > 0
+
+
+def test_samples_blend_colours_and_take_the_nearest_label():
+    fields = {"colors": np.eye(3), "labels": np.arange(3)}
+    mesh = Mesh(np.eye(3), np.array([[0, 1, 2]]), vertex_fields=fields)
+    points = mesh.sample(200, np.random.default_rng(0))
+    assert np.allclose(points.fields["colors"], points.positions)
+    assert np.array_equal(points.fields["labels"], points.positions.argmax(axis=1))
