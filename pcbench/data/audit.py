@@ -125,7 +125,7 @@ def _examine_cloud(sample: Sample, points: Points, problem: Problem, found: Find
     rows = np.random.default_rng(0).choice(len(points), min(limit, len(points)), replace=False)
     preview = placed(points[rows], problem)
     if (points.positions == points.positions[0]).all():
-        found.faults.append(f"{name}: all its {len(points):,} points lie in one place. Remove it.")
+        found.faults.append(f"{name}: all its points lie in one place. Remove it.")
     elif len(points) < _FEW_POINTS:
         found.warnings.append(f"{name}: has only {len(points)} points.")
     else:

@@ -145,6 +145,12 @@ class Folder(SceneSource):
             )
         given = self.class_names or {key: str(key) for key in ids}
         if not isinstance(given, dict):
+            from_zero = 0 in found | set(self.ignore_labels) and ids[-1] < len(given)
+            if len(ids) != len(given) and not from_zero:
+                raise InputError(
+                    f"data.class_names has {len(given)} names for the label ids {ids}. "
+                    f"Give each with its id, as in data.class_names='{{{ids[0]}:{given[0]}}}'."
+                )
             given = dict(
                 zip(ids, given, strict=True) if len(ids) == len(given) else enumerate(given)
             )

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pcbench.data.notes import note
 from pcbench.data.source import visible
 from pcbench.errors import InputError
 from pcbench.io.images import IMAGE_SUFFIXES
@@ -17,10 +18,11 @@ SPLIT_NAMES = {
     **dict.fromkeys(("val", "valid", "validation"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-_LABEL_FOLDERS = ("labels", "label", "points_label")
+_LABEL_FOLDERS = ("labels", "label", "Labels", "Label", "points_label")
 _LABEL_FILE = re.compile(r"(.+?)(?:\.(?:labels?|seg)|[._-]labels?\.(?:txt|csv|npy))", re.IGNORECASE)
 _PAPERWORK = re.compile(r"(readme|licen[cs]e|notes?|classes|class_names)\.(txt|csv)", re.IGNORECASE)
 _TEXT = (".txt", ".csv")
+_COMPANIONS = ("", ".mtl", ".md", ".pdf", ".json", ".yaml", ".yml", ".db", ".ini", ".prj", ".lax")
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,8 @@ class FolderLayout:
 
     @classmethod
     def of(cls, root: Path) -> "FolderLayout":
-        paths = list(_walk(root, (root.resolve(),)))
+        # With data.root=., runs and checks are written below the root.
+        paths = list(_walk(root, (root.resolve(), (root / "outputs").resolve())))
         files = [path for path in paths if path.is_file() and not _PAPERWORK.fullmatch(path.name)]
         labels = {key: path for path in files if (key := _labelled_stem(root, path))}
         taken = set(labels.values())
@@ -62,6 +65,7 @@ class FolderLayout:
                 f"data.root: {root} holds no point clouds, meshes or images. "
                 f"Point it at a folder of {', '.join(SUFFIXES)} or image files."
             )
+        _note_passed_over(paths, taken)
         if any(entry.group or entry.split for entry in entries):  # lists lie beside the folders
             entries = [e for e in entries if "/" in e.name or e.path.suffix.lower() not in _TEXT]
         folders = [path.relative_to(root).parts for path in paths if path.is_dir()]
@@ -70,13 +74,24 @@ class FolderLayout:
 
 
 def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
-    """Files and folders in order. Links are followed, except back up."""
+    """Files and folders in order. Links are followed, but no folder `above` is entered."""
     for path in visible(folder):
         if not path.is_dir():
             yield path
         elif (target := path.resolve()) not in above:
             yield path
             yield from _walk(path, (*above, target))
+
+
+def _note_passed_over(paths: list[Path], labels: set[Path]) -> None:
+    known = (*SUFFIXES, *IMAGE_SUFFIXES, *_COMPANIONS)
+    foreign = [
+        p for p in paths if p.suffix.lower() not in known and p.is_file() and p not in labels
+    ]
+    dangling = [path for path in paths if not path.exists()]
+    for kind, found in (("files of unknown formats", foreign), ("broken links", dangling)):
+        if found:
+            note(f"Passed over {kind}: {len(found):,}, such as {found[0]}.")
 
 
 def _place(folders: list[str]) -> tuple[str, str]:
