@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from pcbench import cli
-from tests.helpers import ODD_NAMES, TINY, TINY_SHAPES, save_arrays
+from tests.helpers import ODD_NAMES, TINY, TINY_ROOMS, TINY_SHAPES, save_arrays
 
 
 def pytest_runtest_setup(item):
@@ -31,6 +31,15 @@ def isolated_environment(tmp_path_factory):
 def seeded_in_own_folder(tmp_path, monkeypatch):
     torch.manual_seed(0)
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def one_thread():
+    """spconv's CPU build is wrong on more."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
 
 
 @pytest.fixture
@@ -111,3 +120,9 @@ def multirun(tmp_path_factory):
         sweep = ["sweep=rotation", "sweep.axes.rotation.levels=[0,180]"]
         assert cli.run(["train", "-m", *fixed, *jobs, *sweep]) == 0
     return folder
+
+
+@pytest.fixture(scope="session")
+def trained_rooms(tmp_path_factory):
+    more = ["sweep=default", "sweep.axes.rotation.levels=[0,90]", "sweep.axes.points.levels=[0.5]"]
+    return _shared_run(tmp_path_factory, *TINY_ROOMS, *more)

@@ -29,6 +29,19 @@ TINY_SHAPES = [
     "data.test_per_class=5",
     "data.mesh_points=128",
 ]
+TINY_ROOMS = [
+    "data=rooms",
+    "data.train_rooms=5",
+    "data.test_rooms=2",
+    "data.room_points=1500",
+    "model=spunet",
+    "model.width=0.125",
+    "model.voxel_size=0.1",
+    "trainer.max_epochs=2",
+    "trainer.precision=32-true",
+    "logger=none",
+    "sweep=none",
+]
 
 
 def rows_of(path):

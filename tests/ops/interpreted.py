@@ -13,7 +13,10 @@ from pcbench.ops import (
     neighbours_kernel,
     pooling,
     pooling_kernel,
+    sparse_kernel,
+    sparse_plain,
 )
+from pcbench.ops.voxels import Grid
 
 
 def integers(*shape):
@@ -53,7 +56,31 @@ def check_edges():
     assert_close(edges_kernel.scatter(*arguments), edges_cpu.scatter(*arguments))
 
 
+def check_sparse_convolution():
+    grid, _ = Grid.of((torch.rand(2, 4, 4, 4) < 0.4).nonzero())
+    maps = grid.neighbours(3), grid.halved(), grid.halved().opposite, grid.neighbours(5)
+    for pairs, inputs, outputs in zip(maps, (5, 40, 3, 1), (7, 70, 16, 2), strict=True):
+        rows, table = integers(len(pairs.source), inputs), pairs.table
+        weight, other = (
+            integers(len(table.rows), inputs, outputs),
+            integers(len(pairs.target), outputs),
+        )
+        for name, arguments in (
+            ("convolve", (rows, weight, table)),
+            ("convolve", (rows, weight, table, integers(outputs), other, True)),
+            ("weight_gradient", (rows, other, table)),
+        ):
+            found = getattr(sparse_kernel, name)(*arguments)
+            assert found.equal(getattr(sparse_plain, name)(*arguments))
+
+
 if __name__ == "__main__":
     torch.manual_seed(0)
-    for check in (check_pooling, check_sampling, check_search, check_edges):
+    for check in (
+        check_pooling,
+        check_sampling,
+        check_search,
+        check_edges,
+        check_sparse_convolution,
+    ):
         check()

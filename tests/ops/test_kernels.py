@@ -61,3 +61,14 @@ def test_edges_compile_for_sm_90():
     constants = {"K": 20, "WIDTH": 256, **BLOCKS}
     assert compiles(gather_kernel, "*fp32 *fp32 *i64 *fp32 *fp32 *i32 *fp32 *fp32 i32", constants)
     assert compiles(scatter_kernel, "*fp32 *fp32 *i64 *i32" + " *fp32" * 5 + " i32", constants)
+
+
+@pytest.mark.parametrize(("dtype", "name"), [(torch.bfloat16, "bf16"), (torch.float32, "fp32")])
+@pytest.mark.parametrize("sizes", [(125, 6, 32), (27, 384, 256), (8, 96, 96)])
+def test_sparse_convolution_compiles_for_sm_90(dtype, name, sizes):
+    from pcbench.ops.sparse_kernel import constants, convolve_kernel, weight_gradient_kernel
+
+    shared, fused = constants(*sizes, dtype), {"SHIFT": True, "RESIDUAL": True, "RELU": True}
+    types = f"*{name} *{name} *i32 *i64 *fp32 *{name} *{name} i32"
+    assert compiles(convolve_kernel, types, shared | fused)
+    assert compiles(weight_gradient_kernel, f"*{name} *{name} *i32 *i64 *i64 *fp32", shared)
