@@ -1,30 +1,24 @@
 defaults:
   - common
+  - scoring
   - _self_
   - sweep: default
   - logger: wandb
+  - launcher: null
   - override hydra/job_logging: none
 
-run: ???
-checkpoint: best
-allow: null  # the import path of a model class that is not pcbench's own
-# Null keeps the run's own value.
 data:
+  name: null  # or data=NAME
   root: null
   num_points: null
   batch_size: null
-evaluation:
-  precision: null
-  votes: null
-  batch_points: null
-trainer:
-  accelerator: auto
+output: outputs/${now:%Y-%m-%d_%H-%M-%S}_${launch_id:}${job_folder:}  # for weights without a run
 
 hydra:
   help:
     header: |
-      Sweep a trained run. The results go into its folder.
+      Sweep a trained run. The results go into its folder, or for weights alone into `output`.
 
-      Of these groups it takes sweep and logger:
+      Of these groups it takes sweep, logger and launcher:
 
       $APP_CONFIG_GROUPS

@@ -10,22 +10,28 @@ if TYPE_CHECKING:
     from pcbench.batch import Clouds
     from pcbench.data.registry import load_data
     from pcbench.errors import InputError
+    from pcbench.evaluation.evaluator import Evaluator
     from pcbench.evaluation.sweeping import sweep
     from pcbench.models import create_model
     from pcbench.problem import Problem
     from pcbench.runs.folder import Run
-    from pcbench.training.checkpoints import load
+    from pcbench.training.checkpoints import load, save
 
-__all__ = ["Clouds", "InputError", "Problem", "Run", "create_model", "load", "load_data", "sweep"]
+__all__ = [
+    "Clouds", "Evaluator", "InputError", "Problem", "Run", "create_model", "load", "load_data",
+    "save", "sweep",
+]  # fmt: skip
 
 _HOMES = {
     "Clouds": "batch",
+    "Evaluator": "evaluation.evaluator",
     "InputError": "errors",
     "Problem": "problem",
     "Run": "runs.folder",
     "create_model": "models",
     "load": "training.checkpoints",
     "load_data": "data.registry",
+    "save": "training.checkpoints",
     "sweep": "evaluation.sweeping",
 }
 

@@ -2,15 +2,18 @@
 
 import os
 import re
+import signal
 import sys
 from importlib.metadata import version
 
-from pcbench.errors import PcbenchError, unknown_name
+from pcbench.errors import as_message, unknown_name
 
 COMMANDS = {
     "train": "Train a model, test it, sweep it and write its report.",
     "eval": "Sweep a trained run.",
     "compare": "Set runs side by side.",
+    "predict": "Label files with a trained model.",
+    "check": "Audit a dataset and this installation.",
 }
 
 _HELP = """\
@@ -27,6 +30,8 @@ Examples:
   pcbench train -m transform=default,so3 seed=0,1,2
   pcbench eval run=RUN sweep=rotation_points
   pcbench compare runs=outputs
+  pcbench predict run=RUN input=scan.ply output=labelled.ply
+  pcbench check data=folder data.root=my_shapes
 
 `pcbench COMMAND --help` lists a command's keys and options.
 Tab completion: eval "$(pcbench -sc install=bash)"
@@ -34,6 +39,8 @@ Tab completion: eval "$(pcbench -sc install=bash)"
 
 
 def main() -> None:
+    # As an exception, so that files are closed and run.json tells of it.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     sys.exit(run(sys.argv[1:]))
 
 
@@ -54,12 +61,11 @@ def run(arguments: list[str]) -> int:
             _launch(first, arguments[1:])
         else:
             raise unknown_name("command", first, COMMANDS)
-    except PcbenchError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        return error.exit_code
-    except (FileExistsError, NotADirectoryError, IsADirectoryError, PermissionError) as error:
-        print(f"Error: {error.filename}: {error.strerror}. Choose another path.", file=sys.stderr)
-        return 2
+    except Exception as error:
+        if (known := as_message(error)) is None:
+            raise
+        print(f"Error: {known}", file=sys.stderr)
+        return known.exit_code
     except KeyboardInterrupt:
         return 130
     except SystemExit as stop:

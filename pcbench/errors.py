@@ -1,5 +1,6 @@
 """Failures that reach the user as one message and no traceback."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -18,6 +19,20 @@ class InputError(PcbenchError, ValueError):
 
 class DivergedError(PcbenchError):
     """The loss or the weights stopped being finite."""
+
+
+def as_message(error: Exception) -> PcbenchError | None:
+    """`error` as a failure that needs no traceback, unless it may be a bug."""
+    if isinstance(
+        error, FileExistsError | NotADirectoryError | IsADirectoryError | PermissionError
+    ):
+        return InputError(f"{error.filename}: {error.strerror}. Choose another path.")
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return PcbenchError(
+            f"Cannot write{f' {error.filename}' if error.filename else ''}: {error.strerror}. "
+            "What was saved is whole. Free some space, and resume or run the command again."
+        )
+    return error if isinstance(error, PcbenchError) else None
 
 
 def unknown_name(

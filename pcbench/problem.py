@@ -61,6 +61,10 @@ class Problem(Settings):
         return self.task == "scene_segmentation"
 
     @property
+    def up_index(self) -> int:
+        return "xyz".index(self.up_axis)
+
+    @property
     def sample_noun(self) -> str:
         return "images" if self.images else "scenes" if self.scenes else "clouds"
 

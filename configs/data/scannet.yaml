@@ -1,4 +1,7 @@
 # @package _global_
+defaults:
+  - override /transform: indoor
+
 data:
   name: scannet
   root: ???

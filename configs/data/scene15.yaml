@@ -1,2 +1,7 @@
-name: scene15
-root: ???
+# @package _global_
+defaults:
+  - override /model: bow_svm
+
+data:
+  name: scene15
+  root: ???

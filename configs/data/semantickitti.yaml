@@ -1,4 +1,7 @@
 # @package _global_
+defaults:
+  - override /transform: lidar
+
 data:
   name: semantickitti
   root: ???

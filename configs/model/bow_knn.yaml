@@ -1,4 +1,7 @@
 # @package _global_
+defaults:
+  - override /transform: none
+
 model:
   name: bow_knn
   words: 200
@@ -8,8 +11,7 @@ model:
   # For images:
   stride: 6
   vocabulary_stride: 24
-  scales: [1.0, 0.7, 0.5]
-  blur: 0.8
+  scales: [1.0, 0.7, 0.5, 0.35, 0.25]
   max_side: 640
   # For clouds:
   fpfh_neighbours: [16, 48]

@@ -1,4 +1,7 @@
 # @package _global_
+defaults:
+  - override /transform: none
+
 model:
   name: tiny_knn
   neighbours: 15

@@ -2,6 +2,8 @@ max_epochs: 100
 max_steps: -1
 accelerator: auto
 devices: 1
+num_nodes: 1
+sync_batchnorm: true
 precision: auto
 gradient_clip_val: null
 check_val_every_n_epoch: 1

@@ -69,9 +69,7 @@ class _Local(ClassicalArchitecture):
     stride: PositiveInt = 6
     """Pixels between an image's descriptors, at each scale."""
     vocabulary_stride: PositiveInt = 24
-    scales: Annotated[tuple[Scale, ...], Field(min_length=1)] = (1.0, 0.7, 0.5)
-    blur: Annotated[float, Field(ge=0.5, le=8)] = 0.8
-    """The deviation in pixels to which SIFT smooths an image."""
+    scales: Annotated[tuple[Scale, ...], Field(min_length=1)] = (1.0, 0.7, 0.5, 0.35, 0.25)
     max_side: Annotated[int, Field(ge=16)] = 640
     """A larger image is first shrunk to this."""
     fpfh_neighbours: Annotated[tuple[Neighbourhood, ...], Field(min_length=1)] = (16, 48)

@@ -180,7 +180,10 @@ def word_histograms(found: Described, centres: np.ndarray, pyramid: int) -> np.n
 def fisher_vector(
     values: np.ndarray, priors: np.ndarray, means: np.ndarray, variances: np.ndarray
 ) -> np.ndarray:
-    """Of values `(M, D)` under K diagonal Gaussians, by their means, then deviations: `(2KD,)`."""
+    """Of values `(M, D)` under K diagonal Gaussians, by priors, means and deviations: `(K + 2KD,)`.
+
+    Without the priors' part, a class that has Gaussians of its own would leave only noise.
+    """
     powers = np.hstack([values, np.square(values)])
     logs = powers @ np.hstack([means / variances, -0.5 / variances]).T
     logs += np.log(priors) - (np.square(means) / variances + np.log(variances)).sum(axis=1) / 2
@@ -191,7 +194,8 @@ def fisher_vector(
     first, second = np.hsplit(posteriors.T @ powers, 2)
     by_mean = (first - mass * means) / np.sqrt(variances)
     by_deviation = ((second - 2 * means * first + mass * means**2) / variances - mass) / 2**0.5
-    return (np.stack([by_mean, by_deviation]) / (len(values) * np.sqrt(priors)[:, None])).ravel()
+    gradients = np.hstack([mass - len(values) * priors[:, None], by_mean, by_deviation])
+    return (gradients / (len(values) * np.sqrt(priors)[:, None])).ravel()
 
 
 def _projected(found: Described, centre: np.ndarray, axes: np.ndarray) -> np.ndarray:

@@ -10,8 +10,9 @@ from pcbench.classical.cache import code_of
 from pcbench.ops.normals import cross, dot, fit_normals, minus, neighbourhoods, scaled, vector_at
 
 _BINS = 11  # odd, so that a flat surface falls amid a bin and not on an edge
-_WIDTH = 3 * _BINS
-_TINY = 1e-6
+_TURN_BINS = 12  # of the angle that goes full circle, centred on the right angles
+_WIDTH = 2 * _BINS + _TURN_BINS
+_TINY = 1e-5
 _CODE = "classical/fpfh.py", "ops/normals.py", "ops/neighbours.py", "ops/neighbours_cpu.py"
 compiled = njit(nogil=True, cache=True, error_model="numpy")
 
@@ -26,7 +27,7 @@ class Fpfh(LocalFeatures):
         return self.model_dump(), code_of(*_CODE)
 
     def describe(self, sample: np.ndarray, sparse: bool = False) -> Described:
-        """Positions `(n, 3)` to descriptors `(n, 33 × sizes)`, placed by their radius `(n, 1)`."""
+        """Positions `(n, 3)` to descriptors `(n, 34 × sizes)`, placed by their radius `(n, 1)`."""
         points = in_unit_ball(sample)
         count = max(*self.neighbours, self.normal_neighbours)
         nearest = np.concatenate([rows for _, rows in neighbourhoods(points, count)])
@@ -64,19 +65,20 @@ def _pair_bins(
                 continue
             other, v = vector_at(normals, nearest[i, slot]), scaled(v, 1 / across)
             along = dot(u, other)
-            if along < 0:  # an estimated normal's sign says little about the surface
+            if along < 0 and abs(dot(u, origin)) < _TINY:  # a flat cloud has no outside
                 other, along = scaled(other, -1.0), -along
             weight, sideways = 1 / math.sqrt(dot(line, line)), dot(cross(u, v), other)
             bins[i, slot, 0] = _bin(dot(v, other))
             bins[i, slot, 1] = _BINS + _bin(dot(u, line) * weight)
-            bins[i, slot, 2] = 2 * _BINS + _bin(math.atan2(sideways, along) * (2 / math.pi))
+            turn = math.atan2(sideways, along) / (2 * math.pi) + 1
+            bins[i, slot, 2] = 2 * _BINS + int(turn * _TURN_BINS + 0.5) % _TURN_BINS
             weights[i, slot] = weight
     return bins, weights
 
 
 @compiled
 def _histograms(bins: np.ndarray, weights: np.ndarray, nearest: np.ndarray, k: int) -> np.ndarray:
-    """`(n, 33)`: half each point's own histogram, half the weighted mean of its k neighbours'."""
+    """`(n, 34)`: half each point's own histogram, half the weighted mean of its k neighbours'."""
     own = np.zeros((len(bins), _WIDTH), np.float32)
     for i in range(len(bins)):
         pairs = 0

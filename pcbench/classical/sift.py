@@ -9,8 +9,9 @@ from pcbench.classical.base import Described, LocalFeatures
 from pcbench.classical.cache import code_of
 from pcbench.errors import InputError
 
-_WINDOW = 16  # pixels across a descriptor's four cells
+_WINDOW = 12  # pixels across a descriptor's four cells
 _KEYPOINT_SIZE = _WINDOW / 6  # OpenCV's cells are 1.5 sizes wide
+_BLUR = 0.5  # what OpenCV takes an image to have, so it adds none; its 1.6 erases fine texture
 
 
 def opencv() -> Any:
@@ -29,7 +30,6 @@ class DenseSift(LocalFeatures):
     stride: int
     vocabulary_stride: int
     scales: tuple[float, ...]
-    blur: float
     max_side: int
 
     def identity(self) -> object:
@@ -38,7 +38,7 @@ class DenseSift(LocalFeatures):
     def describe(self, sample: np.ndarray, sparse: bool = False) -> Described:
         """Pixels `(H, W)` to descriptors `(M, 128)` and places `(M, 2)`."""
         cv2, stride = opencv(), self.vocabulary_stride if sparse else self.stride
-        sift = cv2.SIFT_create(nOctaveLayers=3, sigma=self.blur)
+        sift = cv2.SIFT_create(sigma=_BLUR)
         shrink = min(self.max_side / max(sample.shape), 1)
         histograms, places = [], []
         for scale in self.scales:

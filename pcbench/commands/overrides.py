@@ -1,7 +1,10 @@
 """Command lines as people type them, and Hydra's complaints as one message."""
 
+import math
 import re
+from pathlib import Path
 
+import yaml
 from hydra import compose, initialize_config_module
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -20,10 +23,10 @@ _FLAGS = (
     *_FLAGS_WITH_VALUE, "--help", "-h", "--hydra-help", "--multirun", "-m", "--run", "-r",
     "--resolve", "--shell-completion", "-sc", "--version",
 )  # fmt: skip
-_PATH_KEYS = ("run", "runs", "output", "root", "baseline", "dir")
+_PATH_KEYS = ("run", "runs", "output", "root", "baseline", "dir", "input", "resume", "pretrained")
 
 
-def tidy_arguments(arguments: list[str]) -> list[str]:
+def tidy_arguments(command: str, arguments: list[str]) -> list[str]:
     """Overrides first and together, as Hydra needs them, each quoted if its text calls for it."""
     overrides, flags = [], []
     for previous, argument in zip(["", *arguments], arguments, strict=False):
@@ -37,12 +40,53 @@ def tidy_arguments(arguments: list[str]) -> list[str]:
             overrides.append(_quoted_if_needed(argument))
         else:
             raise InputError(f"'{argument}' is not KEY=VALUE. Name its key, and quote any spaces.")
+    if command == "eval":  # it has no data group: the dataset's own defaults serve
+        overrides = [re.sub(r"^data=", "data.name=", override) for override in overrides]
+    if command == "train" and (relaunch := _relaunch(overrides)):
+        overrides, flags = relaunch, [*flags, "--multirun"]
     given = {flag.partition("=")[0] for flag in flags}
     if given & {"-m", "--multirun"} and given & {"-c", "--cfg", "-i", "--info"}:
         raise InputError("--cfg shows the config of one job. Leave -m out, and give single values.")
     if flags[-1:] in (["--cfg"], ["-c"]):
         flags.append("job")
     return overrides + flags
+
+
+def _relaunch(overrides: list[str]) -> list[str]:
+    """If `resume` names a multirun's folder, the overrides that launch it again."""
+    for override in overrides:
+        if override.startswith("resume="):
+            folder = Path(str(OverridesParser.create().parse_override(override).value()))
+            if (record := folder.expanduser() / "multirun.yaml").is_file():
+                typed = yaml.safe_load(record.read_bytes())["hydra"]["overrides"]
+                _require_no_code(typed["task"], record)
+                place = _quoted_if_needed(f"hydra.sweep.dir={record.parent}")
+                merged = [*typed["task"], *overrides, place]
+                by_key = {item.lstrip("+").partition("=")[0]: item for item in merged}
+                return [item for name, item in by_key.items() if name != "resume"]
+    return []
+
+
+def _require_no_code(overrides: list[str], record: Path) -> None:
+    """The record may be someone else's."""
+    for override in overrides:
+        if re.search(r"target|allow|hydra|\$\{|\\|transform[=:][^,}]*[.:]", override):
+            raise InputError(
+                f"{record}: {override} could run code. If you trust it, launch the multirun's own "
+                "command again, with hydra.sweep.dir set to this folder."
+            )
+
+
+def count_jobs(arguments: list[str]) -> float:
+    """How many jobs a multirun has; infinite where only Hydra can tell."""
+    typed = [argument for argument in arguments if "=" in argument and argument[0] != "-"]
+    return math.prod(
+        sum(1 for _ in override.sweep_string_iterator())
+        if not re.search(r"(glob|interval)\(", text)
+        else math.inf
+        for text in typed
+        if (override := OverridesParser.create().parse_override(text)).is_sweep_override()
+    )
 
 
 def _quoted_if_needed(override: str) -> str:

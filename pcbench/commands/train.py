@@ -1,34 +1,45 @@
 """`pcbench train`: train, test, sweep, report."""
 
 import gc
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 from hydra.core.hydra_config import HydraConfig
 from pydantic import Field
 
+from pcbench.classical import ClassicalArchitecture
 from pcbench.commands import jobs
 from pcbench.commands.launch import is_multirun
+from pcbench.commands.resuming import earlier_try, resumed_config
 from pcbench.console import say
 from pcbench.data.dataset import Dataset
 from pcbench.data.registry import parse_source
+from pcbench.errors import InputError
 from pcbench.evaluation.evaluator import EvaluationSettings, Evaluator
-from pcbench.evaluation.plans import SweepSettings, plan_sweeps
+from pcbench.evaluation.plans import Plan, SweepSettings, plan_sweeps
 from pcbench.models import parse_architecture
 from pcbench.reporting.tracking import LoggerSettings, tracking
+from pcbench.runs.files import remove_partial_files
 from pcbench.runs.folder import Run
-from pcbench.runs.provenance import provenance
 from pcbench.settings import Section, Settings
 from pcbench.training import hardware
-from pcbench.training.checkpoints import load
-from pcbench.training.fit import TrainerSettings, Training
+from pcbench.training.checkpoints import best_epoch, load
+from pcbench.training.finetuning import transferred
+from pcbench.training.fit import Training
 from pcbench.training.optimizers import Recipe
+from pcbench.training.ranks import Rank
+from pcbench.training.trainer_settings import TrainerSettings
 from pcbench.transforms import parse_transform
 
 
 class TrainConfig(Settings):
     seed: Annotated[int, Field(ge=0, lt=2**63)]
     name: str | None
+    resume: str | None = None
+    pretrained: str | None = None
+    allow: str | list[str] | None = None
     data: Section
     model: Section
     recipe: Section
@@ -40,76 +51,91 @@ class TrainConfig(Settings):
 
 
 def run_job(values: dict[str, Any]) -> None:
-    folder = Path(HydraConfig.get().runtime.output_dir)
-    Run.require_free(folder)
-    try:
-        _train(values, folder)
-    except Exception as error:
-        # So that `compare` lists a job that failed before it began.
-        if is_multirun() and not (folder / "run.json").exists():
-            Run.create(folder, values, **_identity(values, folder)).record_failure(error)
-        raise
+    hydra = HydraConfig.get()
+    folder = Path(hydra.runtime.output_dir)
+    if values["resume"] is not None:
+        run = Run(str(values["resume"]))
+        _train(resumed_config(run, values, hydra.overrides.task), run.path, run)
+    elif not is_multirun():
+        if (folder / "run.json").exists():
+            raise Run.taken(folder)
+        _train(values, folder, None)
+    else:
+        try:
+            _train(values, folder, earlier_try(folder, values))
+        except Exception as error:
+            with suppress(InputError, OSError):  # so that `compare` lists a job that never began
+                Run.create(folder, values, **jobs.identity(values, folder)).record_failure(error)
+            raise
 
 
-def _train(values: dict[str, Any], folder: Path) -> None:
+def _train(values: dict[str, Any], folder: Path, run: Run | None) -> None:
+    """Start a run in `folder`, or carry `run` on."""
+    if run and run.status == "finished":
+        say(f"{run.path} is finished already.")
+        return
     config = TrainConfig.parse(values, "")
+    logger = LoggerSettings.parse(config.logger, "logger")
+    training, data, plans = _prepare(config, run)
+    hardware.keep_freed_memory()
+    trainer, name = training.trainer, training.architecture.name
+    if Rank.first_on_node(trainer).node:  # the first node keeps the run
+        if not (run and run.info.get("trained")):
+            training.fit(data, None)
+        return
+
+    if run is None:
+        values = values | {"model": {"name": name} | config.model}
+        values["data"] = parse_source(config.data).model_dump(mode="json")  # with an absolute root
+        precision = "bf16-mixed" if trainer.bfloat16 else "32-true"
+        run = jobs.create_run(folder, values, data, trainer.device, precision=precision)
+    counts = ", ".join(f"{count:,} {split}" for split, count in run.info["splits"].items())
+    where = hardware.describe(trainer.device) + f" × {trainer.processes}" * (trainer.processes > 1)
+    verb = "Resuming" if run.checkpoint("last").exists() else "Training"
+    say(f"{verb} {name} on {data.source.name} ({counts}) with {where}")
+    with run.recording_status():
+        remove_partial_files(run.path)
+        with tracking(logger, run, "train", values) as tracker:
+            if not run.info.get("trained"):
+                training.fit(data, run, tracker.log_epoch)
+                run.update(trained=True)
+                gc.collect()  # Lightning's cycles hold the clouds and the graph on the device
+            target, backend = (
+                getattr(training.architecture, "target", None),
+                config.model.get("backend"),
+            )
+            best = load(run.path, allow=target, backend=backend).to(trainer.device)
+            evaluator = Evaluator(best, data.problem, training.evaluation)
+            jobs.score_test_set(run, evaluator, data, best_epoch(run))
+            jobs.sweep_and_report(run, evaluator, plans, tracker)
+    jobs.finish(run)
+
+
+def _prepare(config: TrainConfig, run: Run | None) -> tuple[Training, Dataset, list[Plan]]:
+    """All that can be wrong with a config is refused here, the quickest checks first."""
     source, architecture = parse_source(config.data), parse_architecture(config.model)
-    recipe, trainer = (
-        Recipe.parse(config.recipe, "recipe"),
-        TrainerSettings.from_config(config.trainer),
-    )
+    recipe = Recipe.parse(config.recipe, "recipe")
+    trainer = TrainerSettings.from_config(config.trainer)
     evaluation = EvaluationSettings.parse(config.evaluation, "evaluation")
     sweep = SweepSettings.parse(config.sweep, "sweep")
-    logger = LoggerSettings.parse(config.logger, "logger")
-    device = trainer.device
+    Rank.first_on_node(trainer)
+    if run:
+        run.require_idle()
+    if isinstance(architecture, ClassicalArchitecture):  # it cross-validates, then fits on all
+        source = source.model_copy(update={"val_fraction": 0.0})
 
     data = Dataset.load(source)
-    plans = plan_sweeps(sweep, data.test)
+    if run and data.fingerprint != run.info["data_fingerprint"]:
+        raise InputError(f"The data has changed since {run.path} began. Restore it to resume.")
+    architecture.build(data.problem)
     augmentation = {
         name: parse_transform(name, options, data.problem, f"transform.{name}")
         for name, options in config.transform.items()
         if options is not None
     }
     training = Training(architecture, augmentation, recipe, trainer, evaluation, config.seed)
-
-    values = values | {"data": source.model_dump(mode="json")}  # with an absolute root
-    values["model"] = {"name": architecture.name} | config.model
-    architecture.build(data.problem)  # so that a model that cannot be built leaves no run behind
-    run = Run.create(
-        folder,
-        values,
-        **_identity(values, folder),
-        problem=data.problem.model_dump(mode="json"),
-        data_fingerprint=data.fingerprint,
-        sampler=data.sampler,
-        splits={s.name: len(s) for s in (data.train, data.val, data.test) if s is not None},
-        device=hardware.describe(device),
-        precision="bf16-mixed" if trainer.bfloat16 else "32-true",
-        **provenance(),
-    )
-    counts = ", ".join(f"{count:,} {split}" for split, count in run.info["splits"].items())
-    say(f"Training {architecture.name} on {source.name} ({counts}) with {run.info['device']}")
-    hardware.keep_freed_memory()
-    with run.recording_status(), tracking(logger, run, "train", values) as tracker:
-        best_epoch = training.fit(data, run, tracker.log_epoch)
-        run.update(trained=True)
-        gc.collect()  # Lightning's cycles hold the training clouds and the graph on the device
-        best = load(run.path, allow=getattr(architecture, "target", None))
-        evaluator = Evaluator(best.to(device), data.problem, evaluation)
-        jobs.score_test_set(run, evaluator, data, best_epoch)
-        jobs.sweep_and_report(run, evaluator, plans, tracker)
-    jobs.finish(run)
-
-
-def _identity(values: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """A run's name and group, and the options that it was launched with."""
-    hydra = HydraConfig.get()
-    group = Path(hydra.sweep.dir).resolve().name if is_multirun() else folder.name
-    name = f"{group}/{folder.name}" if is_multirun() else group
-    choices = {key: str(option) for key, option in hydra.runtime.choices.items() if option}
-    return {
-        "name": str(values.get("name") or name),
-        "group": group,
-        "choices": {key: option for key, option in choices.items() if "hydra/" not in key},
-        "overrides": list(hydra.overrides.task),
-    }
+    if config.pretrained and not (run and run.checkpoint("last").exists()):
+        pretrained = load(config.pretrained, allow=config.allow)
+        training = replace(training, weights=transferred(pretrained, architecture, data.problem))
+    training.check(data)
+    return training, data, plan_sweeps(sweep, data.test)

@@ -68,6 +68,9 @@ class ReleasedClouds:
             content = hashlib.file_digest(file, "sha256").hexdigest()
         return digest(content, self._all_labels.tolist(), self.problem.up_axis)
 
+    def held(self, device: torch.device, num_points: int | None = None) -> Clouds:
+        return self.clouds(num_points).to(device)
+
     def clouds(self, num_points: int | None = None) -> Clouds:
         """Nothing is cut to `num_points`: added points stand last, and would be lost."""
         hdf5 = self.path.suffix == ".h5"

@@ -115,8 +115,6 @@ class Dataset:
         catalogue = source.catalogue()
         declared = catalogue.problem
         problem = declared.model_copy(update={"up_axis": source.up_axis or declared.up_axis})
-        if source.batch_size == 1 and not problem.scenes:
-            raise InputError("data.batch_size=1 is not valid. BatchNorm needs 2 clouds or more.")
         store = prepare(source, replace(catalogue, problem=problem if problem.scenes else declared))
         problem = problem.model_copy(update=_inputs(source, problem, store))
         train, val, test = (

@@ -29,6 +29,6 @@ def _scene_origin(positions: np.ndarray, problem: Problem) -> np.ndarray:
     origin = (low + high) / 2
     if problem.origin == "sensor" and np.abs(origin).max() < _SENSOR_REACH:
         return np.zeros(3)
-    up = "xyz".index(problem.up_axis)
+    up = problem.up_index
     origin[up] = low[up]
     return origin

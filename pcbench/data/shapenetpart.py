@@ -134,6 +134,7 @@ def _read_shape(
 def _read_shard(path: Path, labels: np.ndarray, problem: Problem) -> list[Sample]:
     samples = []
     for sample in read_shard(path, split_of(path), labels, point_labels="pid"):
+        assert isinstance(sample.content, Points)
         first, parts = (
             _FIRST_PART[problem.categories[sample.label]],
             sample.content.fields["labels"],

@@ -18,11 +18,16 @@ class ConfusionAccumulator(Metric):
     full_state_update = False
     counted: list[Tensor]
 
-    def __init__(self, classes: int, labels: Tensor) -> None:
-        """`labels` `(S,)` are the classes or categories of all the clouds to come."""
-        super().__init__()
+    def __init__(self, classes: int, labels: Tensor, shared: bool = False) -> None:
+        """`labels` `(S,)` are the classes or categories of all the clouds to come.
+
+        If `shared`, several processes each count some of them, and all get the sum.
+        """
+        super().__init__(sync_on_compute=shared)
         self.classes, self.labels = classes, labels.cpu()
         self.add_state("counted", [], dist_reduce_fx="cat")
+        nothing = labels[:0]  # a process may get no cloud, and must still join in
+        self.update(nothing, nothing, nothing, nothing)
 
     def update(
         self, sample: Tensor, truth: Tensor, prediction: Tensor, confidence: Tensor, repeat: int = 0

@@ -1,23 +1,28 @@
-"""Choosing the clouds that a report shows."""
+"""Choosing the samples that a report shows."""
 
-from dataclasses import replace
+import base64
+import io
 
 import numpy as np
+from PIL import Image
 
-from pcbench.batch import Clouds
+from pcbench.batch import Batch, Clouds
 from pcbench.data.dataset import Dataset, Split
 from pcbench.evaluation.evaluator import Evaluator
-from pcbench.problem import IGNORED
+from pcbench.problem import IGNORED, Problem
 from pcbench.runs.examples import Example, Examples, Kind, Picture, pack
 from pcbench.runs.outcomes import Outcomes
 from pcbench.runs.scores import Tallies
 from pcbench.transforms import Pipeline
 from pcbench.transforms.density import Subsample
 from pcbench.transforms.geometry import Rotation
+from pcbench.transforms.images import Resolution
 
 _POINT_BUDGET = 400_000  # for a report of under 10 MB
 _MAX_PICTURES = 1500
 _VIEWED_CLASSES = 9
+_THUMBNAIL = 96, 96
+_SEARCHED_SCENES = 200  # for a rare class's picture
 
 
 def collect_examples(evaluator: Evaluator, data: Dataset, clean: Outcomes) -> Examples:
@@ -46,30 +51,31 @@ def collect_examples(evaluator: Evaluator, data: Dataset, clean: Outcomes) -> Ex
     examples: dict[int, Example] = {}
     for split, view in dict.fromkeys((split, view) for split, _, view in wanted):
         samples = [sample for source, sample, seen in wanted if (source, seen) == (split, view)]
-        clouds = replace(split, rows=split.rows[samples]).clouds().to(evaluator.device)
-        clouds = evaluator.perturb(clouds, pipelines[view], seed=0)
-        names = [split.names[sample] for sample in samples]
-        described = _describe(evaluator, clouds, names, view, points, split is data.test)
-        examples |= {wanted[split, s, view]: e for s, e in zip(samples, described, strict=True)}
+        for group in [[sample] for sample in samples] if problem.scenes else [samples]:
+            batch = evaluator.perturb(split[group].to(evaluator.device), pipelines[view], seed=0)
+            names = [split.names[sample] for sample in group]
+            described = _describe(evaluator, batch, names, view, points, split is data.test)
+            examples |= {wanted[split, s, view]: e for s, e in zip(group, described, strict=True)}
     return Examples(clouds=[examples[i] for i in sorted(examples)], by_class=by_class, views=views)
 
 
 def _views(data: Dataset) -> dict[str, Pipeline]:
     """Named as the default sweep's axes are, so that these are the very clouds that it scored."""
-    scene = data.problem.scenes
-    level = 0.1 if scene else min(50, max(data.problem.num_points // 2, 1))
-    return {
-        "clean": {},
-        "rotated": {"rotation": Rotation(level=180)},
-        f"thinned to {f'{level:.0%}' if scene else level}": {"points": Subsample(level=level)},
-    }
+    problem = data.problem
+    views: dict[str, Pipeline] = {"clean": {}, "rotated": {"rotation": Rotation(level=180)}}
+    if problem.images:
+        return views | {"coarsened to 25%": {"resolution": Resolution(level=0.25)}}
+    level = 0.1 if problem.scenes else min(50, max(problem.num_points // 2, 1))
+    amount = f"{level:.0%}" if problem.scenes else level
+    return views | {f"thinned to {amount}": {"points": Subsample(level=level)}}
 
 
 def _training_samples(split: Split, count: int) -> list[list[int]]:
     """For each class, the first clouds that have it."""
     found: list[list[int]] = [[] for _ in split.problem.classes]
-    for sample, row in enumerate(split.rows):
-        labels = split.store.labels[row : row + 1]
+    stride = -(-len(split) // _SEARCHED_SCENES) if split.problem.scenes else 1
+    for sample in range(0, len(split), max(stride, 1)):
+        labels = split.store.labels[split.rows[sample : sample + 1]]
         if split.problem.per_point:
             labels = split[sample].fields["labels"].unique().numpy()
         for label in labels[labels != IGNORED]:
@@ -110,26 +116,25 @@ def _viewed_samples(data: Dataset, clean: Outcomes) -> dict[str, int]:
 
 
 def _describe(
-    evaluator: Evaluator, clouds: Clouds, names: list[str], view: str, points: int, predict: bool
+    evaluator: Evaluator, batch: Batch, names: list[str], view: str, points: int, predict: bool
 ) -> list[Example]:
     problem = evaluator.problem
-    answers = [values.cpu().numpy() for values in evaluator.predict(clouds)] if predict else []
-    clouds = clouds.to("cpu")
-    offsets = clouds.layout.offsets(clouds.positions.device).tolist()
-    truths = (clouds.fields["labels"] if problem.per_point else clouds.labels).numpy()
+    answers = [values.cpu().numpy() for values in evaluator.predict(batch)] if predict else []
+    batch = batch.to("cpu")
+    offsets = np.cumsum([0, *batch.layout.sizes])
     examples = []
     for index, name in enumerate(names):
-        rows = np.arange(offsets[index], offsets[index + 1])
-        shown = rows[np.linspace(0, len(rows) - 1, min(points, len(rows))).astype(int)]
-        positions = np.roll(clouds.positions.numpy()[shown], 2 - "xyz".index(problem.up_axis), 1)
-        radius = max(np.linalg.norm(positions, axis=1).max(), 1.0)
-        labelled = shown if problem.per_point else np.array([index])
-        example = Example(
-            name=name,
-            view=view,
-            positions=pack(np.round(positions / radius * 127), "i1"),
-            truth=pack(truths[labelled], "<i2"),
-        )
+        rows = labelled = np.array([index])
+        truths = batch.labels.numpy()
+        if isinstance(batch, Clouds):
+            rows = np.arange(offsets[index], offsets[index + 1])
+            shown = rows[np.linspace(0, len(rows) - 1, min(points, len(rows))).astype(int)]
+            picture = {"positions": _packed(batch.positions.numpy()[shown], problem)}
+            if problem.per_point:
+                labelled, truths = shown, batch.fields["labels"].numpy()
+        else:
+            picture = {"image": _thumbnail(batch.pixels[index].numpy())}
+        example = Example(name=name, view=view, truth=pack(truths[labelled], "<i2"))
         if predict:
             prediction, confidence = answers
             score = confidence[index]
@@ -138,5 +143,23 @@ def _describe(
                 score = (prediction[rows] == truths[rows]).sum() / scored
             answer = {"prediction": pack(prediction[labelled], "<i2"), "score": float(score)}
             example = example.model_copy(update=answer)
-        examples.append(example)
+        examples.append(example.model_copy(update=picture))
     return examples
+
+
+def _packed(positions: np.ndarray, problem: Problem) -> str:
+    positions = np.roll(positions, 2 - problem.up_index, 1)
+    radii = np.linalg.norm(positions, axis=1)
+    radius = max(radii.max(), 1.0)
+    if problem.scenes:  # a few far returns would shrink a street to a dot, so they are drawn in
+        positions = positions - np.median(positions, axis=0)
+        radii = np.linalg.norm(positions, axis=1)
+        radius = min(radii.max(), 1.5 * np.quantile(radii, 0.9)) or 1.0
+    return pack(np.round(positions / np.maximum(radii, radius)[:, None] * 127), "i1")
+
+
+def _thumbnail(pixels: np.ndarray) -> str:
+    image, file = Image.fromarray(pixels), io.BytesIO()
+    image.thumbnail(_THUMBNAIL)
+    image.save(file, "JPEG", quality=80)
+    return base64.b64encode(file.getvalue()).decode()

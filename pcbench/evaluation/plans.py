@@ -19,11 +19,13 @@ from pcbench.settings import Settings, digest, source_digest
 from pcbench.transforms import TRANSFORMS, Transform, parse_transform, transform_class
 from pcbench.transforms.density import Subsample
 from pcbench.transforms.geometry import Rotation
+from pcbench.transforms.images import Resolution
 
 Name = Annotated[str, Field(pattern=r"^\w[\w-]*$")]  # it names a folder
 ROTATION_LEVELS = (0, 15, 30, 45, 60, 90, 135, 180)
 POINT_LEVELS = (16, 32, 50, 100, 256, 512, 1024, 2048, 4096, 10_000)
 POINT_SHARES = (0.05, 0.1, 0.25, 0.5, 0.75, 1)
+RESOLUTIONS = (0.0625, 0.125, 0.25, 0.5, 0.75, 1)
 
 CORRUPTIONS: dict[str, tuple[dict[str, Any], Sequence[float]]] = {
     "scale": ({}, (1.6, 1.7, 1.8, 1.9, 2.0)),
@@ -75,7 +77,7 @@ class Cell:
         """Equal for two cells, of any sweeps, that must give the same outcomes."""
         steps = [(name, t.level, _options(t)) for name, t in self.pipeline.items()]
         draws = (design.seed, steps) if steps else None
-        model = design.weights, design.precision, design.votes
+        model = design.weights, design.precision, design.votes, *design.inference.items()
         return digest(model, self.source.fingerprint, draws, design.repeats)
 
 
@@ -94,6 +96,9 @@ def plan_clean(split: Split, title: str = CLEAN) -> Plan:
 def plan_sweeps(settings: SweepSettings, split: Split) -> list[Plan]:
     """The tables that `settings` ask for. All that can be wrong with them is refused here."""
     axes = {name: values for name, values in settings.axes.items() if values is not None}
+    if split.problem.images and axes.get("points") == {"levels": None}:  # as the default sweep has
+        axes = {"resolution": {}} | {name: axes[name] for name in axes if name != "points"}
+        axes["resolution"] = axes.pop("resolution")
     groups = [axes] if settings.cross else [{name: values} for name, values in axes.items()]
     plans = [_plan_grid(group, settings, split) for group in groups if group]
     if settings.corruptions:
@@ -176,7 +181,7 @@ def _ladder(name: str, values: dict[str, Any], split: Split) -> tuple[Axis, list
         name=name,
         levels=tuple(by_level),
         identity=built[0].identity_level(problem),
-        unit=kind.UNIT,
+        unit="share of each scene" if kind is Subsample and problem.scenes else kind.UNIT,
         logarithmic=kind.LOGARITHMIC,
         options=_options(built[0]),
     )
@@ -184,6 +189,8 @@ def _ladder(name: str, values: dict[str, Any], split: Split) -> tuple[Axis, list
 
 
 def _default_levels(kind: type[Transform], split: Split) -> Sequence[float]:
+    if kind is Resolution:
+        return RESOLUTIONS
     if kind is not Subsample:
         return ROTATION_LEVELS if kind is Rotation else ()
     if split.problem.scenes:

@@ -22,12 +22,18 @@ def run_plan(evaluator: Evaluator, plan: Plan, run: Run | None = None) -> SweepR
     """Score every cell. With a `run`, keep each as it finishes, and compute none that it has."""
     problem, source = evaluator.problem, plan.clean.source
     scoring = evaluator.settings.model_dump(include={"precision", "votes"})
+    if problem.scenes:
+        inferers = {"fragments", "tile_points"}
+        scoring["inference"] = evaluator.settings.model_dump(
+            include=inferers, exclude_defaults=True
+        )
     design = plan.design.model_copy(update={"weights": evaluator.fingerprint(), **scoring})
-    labels = [(problem.categories or problem.classes)[label] for label in source.labels]
+    kinds = problem.categories or problem.classes
+    labels = ["" if problem.scenes else kinds[label] for label in source.labels]
     folder = run and run.sweep_folder(design, source.names, labels)
 
     # Cells that start from the same points follow each other, and share them on the device.
-    load = lru_cache(maxsize=1)(lambda source, count: source.clouds(count).to(evaluator.device))
+    load = lru_cache(maxsize=1)(lambda source, count: source.held(evaluator.device, count))
     cells = {cell.key(design): cell for cell in (plan.clean, *plan.cells)}
     order = sorted(cells, key=lambda key: cells[key].num_points)
     outcomes: dict[str, Outcomes] = {}
@@ -68,6 +74,7 @@ def sweep(
     *,
     precision: str = "float32",
     votes: int = 1,
+    fragments: int = 1,
     **settings: Any,
 ) -> SweepResult:
     """Score `model` on the test split of `data`, in every cell of the grid of `axes`.
@@ -80,6 +87,6 @@ def sweep(
     if len(plans) > 1:
         raise InputError("These settings make several tables. Call sweep once for each.")
     getattr(model, "problem", data.problem).require_same_as(data.problem)
-    evaluation = EvaluationSettings.parse({"precision": precision, "votes": votes}, "evaluation")
-    evaluator = Evaluator(model, data.problem, evaluation)
+    scoring = {"precision": precision, "votes": votes, "fragments": fragments}
+    evaluator = Evaluator(model, data.problem, EvaluationSettings.parse(scoring, "evaluation"))
     return run_plan(evaluator, plans[0] if plans else plan_clean(data.test))

@@ -1,13 +1,15 @@
 """What every network has in common."""
 
 from abc import abstractmethod
-from typing import Annotated
+from dataclasses import replace
+from typing import Annotated, ClassVar
 
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from pcbench.batch import Clouds
+from pcbench.errors import InputError
 from pcbench.ops.backends import has_triton
 from pcbench.problem import Problem
 from pcbench.settings import Settings
@@ -21,14 +23,37 @@ class Architecture(Settings):
     name: str
     invariant: bool = False
     """Whether the network sees clouds in their principal axes, so that rotation is lost on it."""
+    voxel_size: PositiveFloat = 0.04
+    """The network sees one point of a scene per voxel of this edge."""
+
+    CROP_POINTS: ClassVar[int] = 8192
+    """The most voxels of a scene that it trains on at once, unless the problem says."""
+    VOXELS: ClassVar[bool] = False
+    """Whether it works on a grid, and so takes a scene of any size as it lies."""
 
     @abstractmethod
     def network(self, problem: Problem) -> "Network":
         """The network itself, whatever `invariant` says."""
 
+    def crop_points(self, problem: Problem) -> int:
+        return problem.crop_points or self.CROP_POINTS
+
+    def framed(self, crops: Clouds, problem: Problem) -> Clouds:
+        """Crops of scenes as the network sees them: off a grid, each stands over the origin."""
+        if self.VOXELS:
+            return crops
+        centres = crops.layout.mean(crops.positions)
+        centres[:, problem.up_index] = 0
+        return replace(crops, positions=crops.layout.add(crops.positions, -centres))
+
     def build(self, problem: Problem) -> "Network":
         from pcbench.models.invariant import InPrincipalAxes
 
+        if problem.images:
+            raise InputError(
+                f"model={self.name} takes point clouds, and this data has images. "
+                "Choose tiny_knn, bow_knn, bow_svm or fisher_svm."
+            )
         return InPrincipalAxes(self, problem) if self.invariant else self.network(problem)
 
 

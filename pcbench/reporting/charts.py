@@ -7,6 +7,7 @@ from itertools import product
 from pcbench.problem import Problem
 from pcbench.reporting.wording import SCORE_NAMES, scores_in
 from pcbench.runs.files import Row
+from pcbench.runs.folder import Run
 from pcbench.runs.sweeps import SweepResult
 
 PALETTE = (
@@ -60,7 +61,11 @@ class Heatmap:
 Chart = Curves | Heatmap
 
 
-def training_charts(history: Sequence[Row], problem: Problem) -> list[Chart]:
+def training_charts(run: Run) -> list[Chart]:
+    history, problem = run.history, run.problem
+    if tried := run.info.get("selection"):
+        return [_regularisation_curve(tried)]
+
     def series(name: str, key: str) -> Series:
         rows = [row for row in history if key in row]
         return Series(name, [row["epoch"] for row in rows], [row[key] for row in rows])
@@ -71,7 +76,15 @@ def training_charts(history: Sequence[Row], problem: Problem) -> list[Chart]:
     validation = [series(SCORE_NAMES[score], f"val/{score}") for score in scores]
     if validation[0].x:
         charts.append(Curves("validation", "Validation", "epoch", "%", validation))
-    return charts if history else []
+    return charts if loss[0].x else []
+
+
+def _regularisation_curve(tried: Sequence[Row]) -> Curves:
+    costs = [row["regularisation"] for row in tried]
+    chosen = next(row["regularisation"] for row in tried if row["chosen"])
+    title = f"Cross-validation on the training data chose C = {chosen:g}"
+    series = Series(SCORE_NAMES["mean_class_accuracy"], costs, [row["accuracy"] for row in tried])
+    return Curves("regularisation", title, "C", "%", [series], costs, logarithmic=True)
 
 
 def sweep_charts(sweep: SweepResult, problem: Problem) -> list[Chart]:

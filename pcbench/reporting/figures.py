@@ -32,7 +32,7 @@ def write_figures(run: Run, sweeps: Sequence[SweepResult]) -> None:
     folder, problem = run.path / "figures", run.problem
     charts = [chart for sweep in sweeps for chart in sweep_charts(sweep, problem)]
     if (clean := run.clean) and not (folder / "confusion.png").exists():
-        charts += training_charts(run.history, problem)
+        charts += training_charts(run)
         _draw_confusion(folder / "confusion", clean, clean.clean, problem.classes)
     for chart in charts:
         draw(chart, folder)

@@ -25,7 +25,7 @@ def write_report(run: Run) -> Path:
     sections = [
         {
             "name": sweep.name,
-            "protocol": _protocol(sweep, clean),
+            "protocol": _protocol(sweep, clean, problem.sample_noun),
             "charts": sweep_charts(sweep, problem),
             "tables": [t for t in (summary_table(sweep, problem), corruption_table(sweep)) if t],
             "cells": cell_table(sweep, problem),
@@ -37,7 +37,8 @@ def write_report(run: Run) -> Path:
         scores = dict.fromkeys([problem.headline, *scores_in(clean.clean), "majority_accuracy"])
         tiles = {SCORE_NAMES.get(s, "Majority-class floor"): figure(clean.clean, s) for s in scores}
     picker, matrices = _confusions([sweep for sweep in (clean, *sweeps) if sweep])
-    data = {"classes": problem.classes, "matrices": matrices, "clouds": examples.clouds}
+    clouds = [example.model_dump(exclude={"image"}) for example in examples.clouds]
+    data = {"classes": problem.classes, "matrices": matrices, "clouds": clouds}
     return write_page(
         run.path / "report.html",
         "report.html",
@@ -47,7 +48,7 @@ def write_report(run: Run) -> Path:
         clean=clean,
         tiles=tiles,
         sections=sections,
-        training=training_charts(run.history, problem),
+        training=training_charts(run),
         picker=picker,
         classes=_class_scores(clean) if clean else [],
         examples=examples,
@@ -55,15 +56,16 @@ def write_report(run: Run) -> Path:
     )
 
 
-def _protocol(sweep: SweepResult, clean: SweepResult | None) -> str:
+def _protocol(sweep: SweepResult, clean: SweepResult | None, noun: str) -> str:
     design = sweep.design
-    notes = [f"{sweep.clean['n']:,} {design.split} clouds", f"seed {design.seed}", design.precision]
+    notes = [f"{sweep.clean['n']:,} {design.split} {noun}", f"seed {design.seed}", design.precision]
     if design.repeats > 1:
         notes.append(f"{design.repeats} repeats")
     if design.votes > 1:
         notes.append(f"{design.votes} votes")
+    notes += [f"{name} {value:,}" for name, value in design.inference.items()]
     if clean and design.clouds != clean.design.clouds:
-        notes.append("other clouds than the run's test set")
+        notes.append(f"other {noun} than the run's test set")
     if clean and design.weights != clean.design.weights:
         notes.append("another checkpoint than the best")
     return " · ".join(notes)

@@ -23,7 +23,8 @@ def cell_table(sweep: SweepResult, problem: Problem, *, all_intervals: bool = Tr
         for row in sweep.rows
     ]
     columns = [axis.label for axis in axes] + [SCORE_NAMES[score] for score in scores]
-    title = f"{sweep.name} (%, {sweep.clean['n']:,} {sweep.design.split} clouds, 95% interval)"
+    noun = problem.sample_noun
+    title = f"{sweep.name} (%, {sweep.clean['n']:,} {sweep.design.split} {noun}, 95% interval)"
     return Table(title, columns, rows, text_columns=len(axes))
 
 

@@ -58,9 +58,12 @@ def tracking(
     offline, folder, exit_code = remote.offline, Path(remote.dir).parent, 1
     address = None if offline else remote.url
     try:
+        tracker = _WandbTracker(remote, settings.samples)
         if job_type == "train":
             run.update(wandb={"id": remote.id, "project": remote.project, "group": remote.group})
-        yield _WandbTracker(remote, settings.samples)
+            for row in run.history[remote.step :]:  # offline, a resumed run starts from nothing
+                tracker.log_epoch(row)
+        yield tracker
         exit_code = 0
     finally:
         remote.finish(exit_code)
@@ -100,7 +103,9 @@ def _start(settings: LoggerSettings, run: Run, job_type: str, config: Mapping[st
             finish_timeout=_UPLOAD_SECONDS,
         )
         # An id of its own, since a WANDB_RUN_ID would merge the jobs of a multirun.
-        return wandb.init(id=secrets.token_hex(5), mode=mode, settings=options, **arguments)
+        own_id = (job_type == "train" and trained.get("id")) or secrets.token_hex(5)
+        resume: Any = "allow" if mode == "online" else None
+        return wandb.init(id=own_id, resume=resume, mode=mode, settings=options, **arguments)
 
     try:
         wanted = settings.mode == "auto" and own.mode not in ("offline", "dryrun")
@@ -140,7 +145,7 @@ class _WandbTracker(Tracker):
                 media[f"confusion_{title}/{cell}"] = _confusion_chart(run, sweep, row)
         columns: list[Any] = list(dict.fromkeys(column for cell in cells for column in cell))
         media["cells"] = wandb.Table(columns, [[cell.get(c) for c in columns] for cell in cells])
-        if self.upload_samples:
+        if self.upload_samples and not run.problem.images:
             media["samples"] = _sample_clouds(run)
         self.remote.log(media)
         self.remote.summary.update({k: v for k, v in summary.items() if v is not None})

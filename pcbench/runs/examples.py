@@ -23,8 +23,10 @@ def unpack(text: str, dtype: str) -> np.ndarray:
 class Example(Settings):
     name: str
     view: str
-    positions: str
+    positions: str = ""
     """`(n, 3)` int8 in base64, z up, with 127 as the cloud's radius."""
+    image: str = ""
+    """Instead of positions, a thumbnail as JPEG in base64."""
     truth: str
     """Little-endian int16 in base64: one label, or one per point."""
     prediction: str = ""

@@ -4,7 +4,7 @@ import json
 import shutil
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -29,6 +29,7 @@ from pcbench.settings import digest
 
 FORMAT_VERSION = 1
 CLEAN = "clean"  # the title and the folder of the evaluation that gives metrics.json
+_CONFIG = "config.yaml"
 _YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -59,20 +60,24 @@ class Run:
         path.mkdir(parents=True, exist_ok=True)
         started = datetime.now(UTC).isoformat(timespec="seconds")
         record = {"format": FORMAT_VERSION, "status": "running", "started": started, **info}
+        text, own = (
+            yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True),
+            path / _CONFIG,
+        )
         with FileLock(path / ".lock"):
-            cls.require_free(path)
-            text = yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True)
-            write_text(path / "config.yaml", text)
+            # The same config alone is what a job leaves that is killed between the two files.
+            if (path / "run.json").exists() or (own.exists() and own.read_bytes() != text.encode()):
+                raise cls.taken(path)
+            write_text(own, text)
             write_json(path / "run.json", record)
         return cls(path)
 
     @staticmethod
-    def require_free(path: Path) -> None:
-        if (path / "run.json").exists() or (path / "config.yaml").exists():
-            raise InputError(
-                f"{path} holds a run or a config.yaml already, and none is overwritten. "
-                "Choose another hydra.run.dir or hydra.sweep.dir."
-            )
+    def taken(path: Path) -> InputError:
+        return InputError(
+            f"{path} holds a run or a {_CONFIG} already, and none is overwritten. Choose another "
+            "hydra.run.dir or hydra.sweep.dir, or carry a run on with resume=RUN."
+        )
 
     def update(self, **info: Any) -> None:
         self.info |= info
@@ -81,33 +86,55 @@ class Run:
     @contextmanager
     def recording_status(self) -> Iterator[None]:
         """Mark the run as in training during the block, and write to `run.json` how it ends."""
-        with FileLock(self.path / ".training.lock"):
-            try:
-                yield
-            except BaseException as error:
-                self.record_failure(error)
-                raise
+        lock = FileLock(self.path / ".training.lock")
+        try:
+            lock.acquire(timeout=1)  # a reader of the status holds it for an instant
+        except Timeout:
+            raise self._busy() from None
+        try:
+            self._record("running")
+            yield
+        except BaseException as error:
+            self.record_failure(error)
+            raise
+        else:
             self.record_finish()
+        finally:
+            lock.release()
+
+    @property
+    def status(self) -> str:
+        """As in `run.json`, except that a process that was killed could not say so there."""
+        if self.info["status"] != "running":
+            return self.info["status"]
+        try:
+            with FileLock(self.path / ".training.lock", blocking=False):
+                return "interrupted"
+        except OSError:  # it is held, or the folder is another user's
+            return "running"
 
     def require_idle(self) -> None:
-        """A killed process leaves the status `running` too, but not its lock."""
-        if self.info["status"] == "running":
-            try:
-                FileLock(self.path / ".training.lock").acquire(blocking=False).lock.release()
-            except Timeout:
-                raise InputError(f"{self.path} is still training. Wait until it ends.") from None
+        if self.status == "running":
+            raise self._busy()
+
+    def _busy(self) -> InputError:
+        return InputError(f"{self.path} is still training. Wait until it ends.")
+
+    def _record(self, status: str, **info: Any) -> None:
+        self.info = {k: v for k, v in self.info.items() if k not in ("error", "traceback")}
+        self.update(status=status, **info)
 
     def record_finish(self) -> None:
-        self.info = {k: v for k, v in self.info.items() if k not in ("error", "traceback")}
-        self.update(status="finished", ended=datetime.now(UTC).isoformat(timespec="seconds"))
+        self._record("finished", ended=datetime.now(UTC).isoformat(timespec="seconds"))
 
     def record_failure(self, error: BaseException) -> None:
-        if not isinstance(error, Exception):
-            self.update(status="interrupted")
-            return
-        message = str(error) if isinstance(error, PcbenchError) else repr(error)
-        trace = "".join(traceback.format_exception(error))
-        self.update(status="failed", error=message, traceback=trace)
+        with suppress(OSError):  # on a full disk, the error itself matters more
+            if isinstance(error, Exception):
+                message = str(error) if isinstance(error, PcbenchError) else repr(error)
+                trace = "".join(traceback.format_exception(error))
+                self._record("failed", error=message, traceback=trace)
+            else:
+                self._record("interrupted")
 
     @property
     def name(self) -> str:
@@ -115,7 +142,7 @@ class Run:
 
     @cached_property
     def config(self) -> dict[str, Any]:
-        return yaml.load((self.path / "config.yaml").read_bytes(), _YAML_LOADER)
+        return yaml.load((self.path / _CONFIG).read_bytes(), _YAML_LOADER)
 
     @cached_property
     def problem(self) -> Problem:
@@ -155,8 +182,11 @@ class Run:
         content = json.loads(design.model_dump_json())
         folder = self.path / (CLEAN if design.title == CLEAN else f"sweeps/{design.title}")
         with FileLock(self.path / ".lock"):
-            taken = folder / "design.json"
-            if taken.exists() and read_json(taken) != content:
+            if (folder / "design.json").exists():
+                for known in (folder, *self.path.glob(f"sweeps/{design.title}-*")):
+                    taken = known / "design.json"
+                    if taken.exists() and Design(**read_json(taken)) == Design(**content):
+                        return known
                 folder = self.path / "sweeps" / f"{design.title}-{digest(content)[:8]}"
             if not (folder / "design.json").exists():
                 samples = enumerate(zip(names, labels, strict=True))

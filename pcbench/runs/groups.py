@@ -17,8 +17,13 @@ from pcbench.settings import digest
 # These change no weight. Where the data lies matters only through its fingerprint.
 _INCIDENTAL = (
     "seed", "name", "logger.", "sweep.", "data.root", "data.url", "data.checksum",
-    "trainer.enable_progress_bar", "evaluation.batch_points",
+    "trainer.enable_progress_bar", "evaluation.batch_points", "data.workers", "resume", "allow",
 )  # fmt: skip
+# What a config means that lacks these keys.
+_UNSTATED = {
+    "pretrained": None, "model.voxel_size": 0.04, "recipe.lovasz": 0.0, "trainer.num_nodes": 1,
+    "trainer.sync_batchnorm": True, "evaluation.fragments": 1, "evaluation.tile_points": None,
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -84,9 +89,9 @@ def group_runs(folders: Iterable[Path]) -> tuple[list[Group], list[LeftOut]]:
             continue
         if member is None:
             reason = run.info.get("error", "It has not finished.")
-            left_out.append(LeftOut(folder, run.info["status"], reason))
+            left_out.append(LeftOut(folder, run.status, reason))
             continue
-        settings = {k: v for k, v in flatten(run.config).items() if not k.startswith(_INCIDENTAL)}
+        settings = recipe_of(run.config)
         key = digest(settings, run.info["data_fingerprint"])
         seeds, seed = recipes.setdefault(key, (settings, {}))[1], run.config["seed"]
         if seed in seeds:  # counting a seed twice would shrink the deviation
@@ -97,6 +102,11 @@ def group_runs(folders: Iterable[Path]) -> tuple[list[Group], list[LeftOut]]:
     groups = [Group("", settings, list(seeds.values())) for settings, seeds in recipes.values()]
     labels = _labels(groups)
     return [Group(n, g.settings, g.members) for n, g in zip(labels, groups, strict=True)], left_out
+
+
+def recipe_of(config: Row) -> Row:
+    """The dotted keys of a config that decide its scores, apart from the seed."""
+    return {k: v for k, v in (_UNSTATED | flatten(config)).items() if not k.startswith(_INCIDENTAL)}
 
 
 def _member(run: Run) -> Member | None:

@@ -42,6 +42,8 @@ class Design(Settings):
     """The fingerprint of the unperturbed clouds."""
     precision: str = "float32"
     votes: int = 1
+    inference: dict[str, int] = {}
+    """For scenes, the settings of tiles and fragments that are not the default."""
     weights: str = ""
     """The fingerprint of the model."""
     baseline: str | None = None

@@ -1,39 +1,51 @@
 """Checkpoints: Lightning's format with plain values only, enough alone to predict."""
 
+import io
 import os
 import pickle
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
-from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from pcbench.errors import InputError
 from pcbench.models import Network, parse_architecture
 from pcbench.problem import Problem
-from pcbench.runs.files import replacing
+from pcbench.runs.files import Row, replacing
 from pcbench.runs.folder import FORMAT_VERSION, Run, require_known_format
-
-
-class AtomicCheckpointIO(TorchCheckpointIO):
-    """Lightning's own writer overwrites in place when the temp folder is on another disk."""
-
-    def save_checkpoint(
-        self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None
-    ) -> None:
-        with replacing(Path(path)) as partial, partial.open("wb") as file:
-            torch.save(checkpoint, file)
-            file.flush()
-            os.fsync(file.fileno())
+from pcbench.training.hub import locate
+from pcbench.training.published import load_published
 
 
 def describe_model(model: Network) -> dict[str, Any]:
     """What a checkpoint holds under `pcbench`."""
     return {
         "format": FORMAT_VERSION,
-        "model": model.architecture.model_dump(mode="json"),
+        "model": model.architecture.model_dump(mode="json", exclude={"backend"}),
         "problem": model.problem.model_dump(mode="json"),
     }
+
+
+def write_checkpoint(path: Path, content: dict[str, Any]) -> None:
+    serialised = io.BytesIO()  # torch would report a full disk as a fault of its own
+    torch.save(content, serialised)
+    with replacing(path) as partial, partial.open("wb") as file:
+        file.write(serialised.getbuffer())
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def save(model: Network, path: Path | str, history: list[Row] | None = None) -> None:
+    """Write a checkpoint that `load`, `eval` and `predict` take."""
+    weights = {f"model.{name}": tensor.cpu() for name, tensor in model.state_dict().items()}
+    described = describe_model(model) | {"history": history or []}
+    write_checkpoint(Path(path), {"state_dict": weights, "pcbench": described})
+
+
+def save_as_only_epoch(model: Network, run: Run, row: Row) -> None:
+    for which in ("best", "last"):
+        save(model, run.checkpoint(which), [row])
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
@@ -48,18 +60,32 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     return content
 
 
-def load(run: Path | str, checkpoint: str = "best", *, allow: str | None = None) -> Network:
-    """The model of a run folder or a checkpoint file, on the CPU and in evaluation mode.
+def best_epoch(run: Run) -> Row:
+    """Its row of the history."""
+    return read_checkpoint(run.checkpoint("best"))["pcbench"]["history"][-1]
 
-    Only pcbench's own classes are built, and the one whose import path `allow` gives.
+
+def load(
+    run: Path | str,
+    checkpoint: str = "best",
+    *,
+    allow: str | Sequence[str] | None = None,
+    backend: str | None = None,
+) -> Network:
+    """A model on the CPU and in evaluation mode.
+
+    `run` is a run folder, a checkpoint, a published model's name or file, or `hf://OWNER/REPO`.
+    Only pcbench's own classes are built, and those whose import paths `allow` gives.
     """
-    path = Path(run).expanduser()
-    if not path.is_file():
-        path = Run(path).checkpoint(checkpoint)
+    path = locate(run, checkpoint)
+    chosen = {"backend": backend} if backend else {}
+    if path.suffix == ".safetensors":
+        return load_published(path, chosen)
     content = read_checkpoint(path)
     described = content["pcbench"]
-    architecture = parse_architecture(described["model"])
-    if (target := getattr(architecture, "target", allow)) != allow:
+    architecture = parse_architecture(described["model"] | chosen)
+    target = getattr(architecture, "target", None)
+    if target and target not in ([allow] if isinstance(allow, str) else allow or ()):
         raise InputError(
             f"{path} would import and run {target}. If you trust that code, add allow={target}."
         )

@@ -1,90 +1,33 @@
-"""Training a network under the Lightning trainer."""
+"""Training a model into a run folder: a network under Lightning, a classical one by its `fit`."""
 
-import inspect
-import logging
-import warnings
+import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
-from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.plugins.environments import LightningEnvironment
-from lightning.pytorch.utilities.exceptions import MisconfigurationException
-from lightning.pytorch.utilities.warnings import PossibleUserWarning
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
+from torch import Tensor
 
-from pcbench.console import progress_bar, say
+from pcbench import classical
+from pcbench.batch import Clouds
+from pcbench.console import say
 from pcbench.data.dataset import Dataset
 from pcbench.errors import InputError
 from pcbench.evaluation.evaluator import EvaluationSettings, Evaluator
-from pcbench.models import Architecture
-from pcbench.runs.files import Row
+from pcbench.models import Architecture, Network
+from pcbench.ops.normalisation import synchronise_batch_norms
+from pcbench.runs.files import Row, write_csv
 from pcbench.runs.folder import Run
-from pcbench.settings import Settings
-from pcbench.training import hardware
-from pcbench.training.checkpoints import AtomicCheckpointIO
-from pcbench.training.module import Learner
+from pcbench.training.checkpoints import save_as_only_epoch
 from pcbench.training.optimizers import Recipe
+from pcbench.training.ranks import Rank, other_ranks
+from pcbench.training.scenes import SceneBatches
 from pcbench.training.step import TrainingStep
+from pcbench.training.trainer_settings import TrainerSettings
 from pcbench.transforms import Pipeline
 
-
-class TrainerSettings(Settings):
-    """The `trainer.*` keys, named as Lightning names them."""
-
-    max_epochs: PositiveInt = 100
-    max_steps: Literal[-1] | PositiveInt = -1
-    accelerator: str = "auto"
-    devices: Literal[1] = 1
-    precision: Annotated[Literal["auto", "bf16-mixed", "32-true", "32"], BeforeValidator(str)] = (
-        "auto"
-    )
-    """`auto` is `bf16-mixed` on hardware that multiplies bfloat16 itself."""
-    gradient_clip_val: PositiveFloat | None = None
-    check_val_every_n_epoch: PositiveInt = 1
-    limit_train_batches: PositiveInt | Annotated[float, Field(gt=0, le=1)] | None = None
-    deterministic: bool = False
-    enable_progress_bar: bool = True
-    max_time: Annotated[str, Field(pattern=r"^\d+:\d+:\d+:\d+$")] | None = None
-    """DD:HH:MM:SS."""
-    profiler: Literal["simple", "advanced", "pytorch"] | None = None
-    detect_anomaly: bool = False
-
-    @classmethod
-    def from_config(cls, values: Mapping[str, Any]) -> "TrainerSettings":
-        # Lightning's other arguments act on loops and loggers that pcbench does not use.
-        for name in (values.keys() - cls.model_fields.keys()) & inspect.signature(
-            Trainer
-        ).parameters.keys():
-            raise InputError(
-                f"trainer.{name} is not supported. Use: {', '.join(cls.model_fields)}."
-            )
-        return cls.parse(values, "trainer")
-
-    @property
-    def device(self) -> torch.device:
-        return hardware.choose_device(self.accelerator)
-
-    @property
-    def bfloat16(self) -> bool:
-        automatic = self.precision == "auto" and hardware.has_fast_bfloat16(self.device)
-        return automatic or self.precision == "bf16-mixed"
-
-    def build(self, run: Run) -> Trainer:
-        # The step itself casts and clips, since both must lie inside the captured graph.
-        own = {"accelerator", "precision", "gradient_clip_val", "enable_progress_bar"}
-        return Trainer(
-            **self.model_dump(exclude=own),
-            accelerator=self.device.type,
-            default_root_dir=run.path,
-            callbacks=[_EpochBar()] if self.enable_progress_bar else [],
-            plugins=[AtomicCheckpointIO(), LightningEnvironment()],
-            logger=False,
-            enable_checkpointing=False,
-            enable_model_summary=False,
-            enable_progress_bar=False,
-        )
+OnEpoch = Callable[[Row], None]
+_MOST_WORKERS = 8
 
 
 @dataclass(frozen=True)
@@ -97,69 +40,109 @@ class Training:
     trainer: TrainerSettings = TrainerSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
     seed: int = 0
+    weights: Mapping[str, Tensor] | None = None
+    """Pretrained tensors that replace a new model's."""
 
-    def step(self, data: Dataset) -> TrainingStep:
-        """A new model and its step, with the training clouds on the device."""
-        torch.manual_seed(self.seed)
-        device = self.trainer.device
-        return TrainingStep(
-            self.architecture.build(data.problem).to(device),
-            data.train.clouds().to(device),
-            self.augmentation,
-            self.recipe,
-            batch_size=max(2, min(data.batch_size, len(data.train))),
-            seed=self.seed,
-            bfloat16=self.trainer.bfloat16,
-            max_gradient_norm=self.trainer.gradient_clip_val,
-        )
+    def check(self, data: Dataset) -> None:
+        """Refuse now what could not be trained, before there is a run."""
+        if isinstance(self.architecture, classical.ClassicalArchitecture):
+            if self.augmentation or self.weights or self.trainer.processes > 1:
+                raise InputError(
+                    f"model={self.architecture.name} fits once, in one process, on the data as it "
+                    "is. Leave out transform, pretrained and trainer.devices."
+                )
+        else:
+            self._own_batch_size(data)
 
-    def fit(self, data: Dataset, run: Run, on_epoch: Callable[[Row], None] = lambda _: None) -> Row:
-        """Train, writing checkpoints and history into `run`. Returns the best epoch's row."""
-        step = self.step(data)
-        run.update(parameters=sum(parameter.numel() for parameter in step.model.parameters()))
-        val = data.val and data.val.clouds().to(self.trainer.device)
-        unvoted = self.evaluation.model_copy(update={"votes": 1})
-        evaluator = Evaluator(step.model, data.problem, unvoted)
+    def fit(self, data: Dataset, run: Run | None, on_epoch: OnEpoch = lambda _: None) -> None:
+        """Train on from whatever `run` holds. Of several nodes only the first has a run."""
 
         def report(row: Row) -> None:
             say(_epoch_line(row, data.problem.headline))
             on_epoch(row)
 
-        learner = Learner(step, evaluator, val or None, run, report)
-        for name in ("lightning.pytorch", "lightning.fabric"):
-            logging.getLogger(name).setLevel(logging.WARNING)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", PossibleUserWarning)
-            warnings.filterwarnings("ignore", module="lightning.pytorch.utilities._pytree")
-            try:
-                self.trainer.build(run).fit(learner)
-            except MisconfigurationException as error:
-                raise InputError(f"trainer: {error}") from None
-        assert learner.best is not None
-        return learner.best
+        if run and isinstance(self.architecture, classical.ClassicalArchitecture):
+            self._fit_classical(self.architecture.build(data.problem), data, run, on_epoch)
+            return
+        first = Rank.first_on_node(self.trainer)
+        # The first rank hands its weights to the others.
+        joining = partial(replace(self, weights=None)._fit_network, data, None, None)
+        with other_ranks(joining, first, self.trainer.devices):
+            self._fit_network(data, run, report, first)
+
+    def _fit_network(
+        self, data: Dataset, run: Run | None, report: OnEpoch | None, rank: Rank
+    ) -> None:
+        from pcbench.training.module import Learner
+        from pcbench.training.trainer import run_trainer
+
+        step = self._step(data)
+        if run:
+            run.update(parameters=sum(parameter.numel() for parameter in step.model.parameters()))
+        single = self.evaluation.model_copy(update={"votes": 1, "fragments": 1})
+        val = data.val.held(self.trainer.device) if data.val else None
+        evaluator = Evaluator(step.model, data.problem, single)
+        learner = Learner(step, evaluator, val, run, report, chooses=data.val is not data.test)
+        run_trainer(learner, self.trainer, rank)
+
+    def _fit_classical(
+        self, model: classical.Pipeline, data: Dataset, run: Run, on_epoch: OnEpoch
+    ) -> None:
+        started = time.perf_counter()
+        curve = model.fit(data.train, self.seed)
+        row: Row = {"epoch": 0, "train/seconds": time.perf_counter() - started}
+        run.update(selection=curve)
+        save_as_only_epoch(model, run, row)
+        write_csv(run.path / "history.csv", [row])
+        chosen = "".join(f", with C = {r['regularisation']:g}" for r in curve if r["chosen"])
+        say(f"Fitted in {row['train/seconds']:.1f} s{chosen}")
+        on_epoch(row)
+
+    def _model(self, data: Dataset) -> Network:
+        torch.manual_seed(self.seed)
+        model = self.architecture.build(data.problem)
+        model.load_state_dict(self.weights or {}, strict=False)
+        if self.trainer.processes > 1 and self.trainer.sync_batchnorm:
+            synchronise_batch_norms(model)
+        return model.to(self.trainer.device)
+
+    def _step(self, data: Dataset) -> TrainingStep:
+        """A new model and its step, with the training clouds on the device or their loader."""
+        device, workers = self.trainer.device, data.source.workers
+        if workers is None:  # on a CPU they would only take cores from the model
+            workers = min(torch.get_num_threads() - 1, _MOST_WORKERS) * (device.type != "cpu")
+        clouds: Clouds | SceneBatches = (
+            SceneBatches(data.train, self.augmentation, self.architecture, self.seed, workers)
+            if data.problem.scenes
+            else data.train.clouds().to(device)
+        )
+        return TrainingStep(
+            self._model(data),
+            clouds,
+            self.augmentation,
+            self.recipe,
+            batch_size=self._own_batch_size(data),
+            seed=self.seed,
+            bfloat16=self.trainer.bfloat16,
+            max_gradient_norm=self.trainer.gradient_clip_val,
+        )
+
+    def _own_batch_size(self, data: Dataset) -> int:
+        """Each process's share of a batch."""
+        processes = self.trainer.processes
+        joint = processes > 1 and self.trainer.sync_batchnorm
+        least = 1 if self.architecture.VOXELS or joint else 2  # BatchNorm needs two clouds
+        if data.batch_size % processes or data.batch_size < least * processes:
+            raise InputError(
+                f"data.batch_size={data.batch_size} is not valid. "
+                f"Set a multiple of {processes}, and at least {least * processes}."
+                if processes > 1
+                else "data.batch_size=1 is not valid. BatchNorm needs 2 clouds or more."
+            )
+        return max(least, min(data.batch_size, len(data.train)) // processes)
 
 
 def _epoch_line(row: Row, score: str) -> str:
     validated = f"  val/{score} {row[f'val/{score}']:.1%}" if f"val/{score}" in row else ""
     loss, seconds = row["train/loss"], row["train/seconds"]
     return f"epoch {row['epoch']:>3}  loss {loss:.3f}{validated}  {seconds:.1f} s"
-
-
-class _EpochBar(Callback):
-    """One bar over all steps, drawn by its own thread so that a step only counts."""
-
-    def __init__(self) -> None:
-        self.bar = progress_bar()
-
-    def on_train_start(self, trainer: Trainer, *_: Any) -> None:
-        self.task = self.bar.add_task("Training", total=trainer.estimated_stepping_batches)
-        self.bar.start()
-
-    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
-        self.bar.update(self.task, completed=trainer.global_step)
-
-    def on_train_end(self, *_: Any) -> None:
-        self.bar.stop()
-
-    def on_exception(self, *_: Any) -> None:
-        self.bar.stop()

@@ -22,6 +22,8 @@ class Recipe(Settings):
     warmup: Share = 0.03
     """The share of the steps over which the rate rises; a cosine then takes it to zero."""
     label_smoothing: Share = 0.2
+    lovasz: NonNegativeFloat = 0.0
+    """The weight of the Lovász loss beside cross-entropy, for segmentation."""
 
     def rate(self, step: int, total: int) -> float:
         rise = (step + 1) / max(self.warmup * total, 1)

@@ -6,7 +6,7 @@ from typing import Any
 from pcbench.errors import InputError, unknown_name
 from pcbench.problem import Problem
 from pcbench.settings import import_class
-from pcbench.transforms import density, geometry, mixing, sensor
+from pcbench.transforms import density, geometry, images, mixing, scenes, sensor
 from pcbench.transforms.base import Pipeline, Transform, apply_all
 from pcbench.transforms.draws import Draws
 
@@ -28,6 +28,11 @@ TRANSFORMS: dict[str, type[Transform]] = {
     "thinning": density.Thinning,
     "warp": mixing.Warp,
     "mix": mixing.Mix,
+    "flip": scenes.Flip,
+    "elastic": scenes.Elastic,
+    "merge": scenes.Merge,
+    "resolution": images.Resolution,
+    "color_jitter": sensor.ColorJitter,
     "color_loss": sensor.ColorLoss,
     "beam_loss": sensor.BeamLoss,
 }
@@ -49,5 +54,7 @@ def parse_transform(name: str, values: Mapping[str, Any], problem: Problem, key:
         raise InputError(f"{key}={values!r} is not valid. Set {key}.level instead.")
     options = {option: value for option, value in values.items() if option != "transform"}
     transform = transform_class(name, values).parse(options, key)
+    if problem.images and not transform.IMAGES:
+        raise InputError(f"{key} is for clouds. Images have the axes rotation and resolution.")
     transform.check(problem)
     return transform

@@ -2,15 +2,17 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 import torch
 from pydantic import NonNegativeFloat
 
-from pcbench.batch import Clouds
+from pcbench.batch import Clouds, Images
 from pcbench.problem import Problem
 from pcbench.settings import Settings
 from pcbench.transforms.draws import Draws
+
+BatchT = TypeVar("BatchT", Clouds, Images)
 
 
 class Transform(Settings):
@@ -26,10 +28,17 @@ class Transform(Settings):
 
     MIXES: ClassVar[bool] = False
     """Whether points move between clouds, which suits training only."""
+    RAGGED: ClassVar[bool] = False
+    """Whether `apply` takes clouds of different sizes at once."""
+    IMAGES: ClassVar[bool] = False
+    """Whether it has `apply_to_images`."""
 
     @abstractmethod
     def apply(self, clouds: Clouds, draws: Draws, problem: Problem) -> Clouds:
         """Change clouds of equal size, with no randomness but `draws`."""
+
+    def apply_to_images(self, images: Images, draws: Draws) -> Images:
+        raise TypeError(f"{type(self).__name__} is for clouds")
 
     def identity_level(self, problem: Problem) -> float:
         """The level that changes nothing."""
@@ -38,10 +47,12 @@ class Transform(Settings):
     def check(self, problem: Problem) -> None:
         """Raise `InputError` if this transform cannot work on `problem`."""
 
-    def __call__(self, clouds: Clouds, draws: Draws, problem: Problem) -> Clouds:
+    def __call__(self, clouds: BatchT, draws: Draws, problem: Problem) -> BatchT:
         if self.level == self.identity_level(problem):
             return clouds
-        if clouds.layout.equal:
+        if isinstance(clouds, Images):
+            return self.apply_to_images(clouds, draws)
+        if clouds.layout.equal or self.RAGGED:
             return self.apply(clouds, draws, problem)
         by_size: dict[int, list[int]] = {}
         for index, size in enumerate(clouds.layout.sizes):
@@ -55,7 +66,7 @@ Pipeline = Mapping[str, Transform]
 """Transforms in order. Each one's name selects its random numbers."""
 
 
-def apply_all(pipeline: Pipeline, clouds: Clouds, draws: Draws, problem: Problem) -> Clouds:
+def apply_all(pipeline: Pipeline, clouds: BatchT, draws: Draws, problem: Problem) -> BatchT:
     for name, transform in pipeline.items():
         clouds = transform(clouds, draws.fork(name), problem)
     return clouds

@@ -9,10 +9,12 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
-from pcbench.batch import Clouds
+from pcbench.batch import Clouds, Images
+from pcbench.errors import InputError
 from pcbench.problem import Problem
 from pcbench.transforms.base import Transform
 from pcbench.transforms.draws import Draws
+from pcbench.transforms.images import turned
 
 
 def linear_map(clouds: Clouds, matrices: Tensor) -> Clouds:
@@ -51,13 +53,22 @@ class Rotation(Transform):
 
     UNIT: ClassVar[str] = "degrees"
     CAPTURABLE: ClassVar[bool] = True
+    IMAGES: ClassVar[bool] = True
 
     @staticmethod
     def default_mode(problem: Problem) -> str:
-        return "up" if problem.scenes else "so3"
+        return "up" if problem.scenes or problem.images else "so3"
 
     def apply(self, clouds: Clouds, draws: Draws, problem: Problem) -> Clouds:
         return linear_map(clouds, self.matrices(draws, problem))
+
+    def check(self, problem: Problem) -> None:
+        if problem.images and self.mode not in (None, "up"):
+            raise InputError(f"rotation mode {self.mode}: images turn in their plane. Use up.")
+
+    def apply_to_images(self, images: Images, draws: Draws) -> Images:
+        angles = (math.radians(self.level) * draws.signed("angles")).tolist()
+        return replace(images, pixels=tuple(map(turned, images.pixels, angles)))
 
     def matrices(self, draws: Draws, problem: Problem) -> Tensor:
         """`(B, 3, 3)`."""
@@ -67,7 +78,7 @@ class Rotation(Transform):
             angles = _so3_angles(draws.uniform("angle"), limit)
             return rotation_about(draws.direction("axis"), angles)
         basis = torch.eye(3, device=draws.keys.device)[:, None]
-        up, side, front = basis.roll(-"xyz".index(problem.up_axis), dims=0)
+        up, side, front = basis.roll(-problem.up_index, dims=0)
         first, second, third = (limit * draws.signed("angles", 3)).unbind(dim=1)
         if mode == "up":
             return rotation_about(up, first)

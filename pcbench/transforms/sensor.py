@@ -25,6 +25,20 @@ class ColorLoss(ShareOfPoints):
         return clouds.with_fields(colors=clouds.fields["colors"] * kept)
 
 
+class ColorJitter(Transform):
+    """Tint each cloud by up to `level`, and add noise of that deviation to its colours, if any."""
+
+    UNIT: ClassVar[str] = "deviation"
+    CAPTURABLE: ClassVar[bool] = True
+
+    def apply(self, clouds: Clouds, draws: Draws, problem: Problem) -> Clouds:
+        if "colors" not in clouds.fields:
+            return clouds
+        change = draws.signed("tint", 1, 3) + draws.normal("noise", clouds.size, 3)
+        colors = clouds.fields["colors"] + self.level * change.flatten(0, 1)
+        return clouds.with_fields(colors=colors.clamp(0, 1))
+
+
 class BeamLoss(Transform):
     """Drop whole beams of a LiDAR at the origin, taken as equal bands of elevation."""
 
@@ -34,7 +48,7 @@ class BeamLoss(Transform):
     UNIT: ClassVar[str] = "share of beams"
 
     def apply(self, clouds: Clouds, draws: Draws, problem: Problem) -> Clouds:
-        positions = clouds.dense.roll(-"xyz".index(problem.up_axis), dims=2)
+        positions = clouds.dense.roll(-problem.up_index, dims=2)
         elevation = torch.atan2(positions[..., 0], positions[..., 1:].norm(dim=2))
         elevation = elevation - elevation.amin(dim=1, keepdim=True)
         elevation = elevation / elevation.amax(dim=1, keepdim=True).clamp_min(1e-12)

@@ -59,7 +59,7 @@ def small():
     from pcbench.classical import CLASSICAL
 
     def build(name, problem, **settings):
-        sizes = {"words": 12, "gaussians": 2, "components": 6, "neighbours": 3, "grid_side": 3}
+        sizes = {"words": 12, "gaussians": 4, "components": 6, "neighbours": 3, "grid_side": 3}
         own = {key: value for key, value in sizes.items() if key in CLASSICAL[name].model_fields}
         return CLASSICAL[name].parse(own | settings, "model").build(problem)
 

@@ -89,7 +89,7 @@ def test_repeated_unfinished_and_unreadable_runs_are_listed_not_counted(multirun
     assert rows_of(tmp_path / "out/leaderboard.csv")[0]["seeds"] == "1"
     assert [row["status"] for row in rows_of(tmp_path / "out/excluded.csv")] == [
         "repeated",
-        "running",
+        "interrupted",
         "unreadable",
     ]
     compare("runs/a")

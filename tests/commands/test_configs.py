@@ -13,8 +13,8 @@ from pcbench.evaluation.plans import SweepSettings
 from pcbench.models import parse_architecture
 from pcbench.problem import Problem
 from pcbench.reporting.tracking import LoggerSettings
-from pcbench.training.fit import TrainerSettings
 from pcbench.training.optimizers import Recipe
+from pcbench.training.trainer_settings import TrainerSettings
 from pcbench.transforms import parse_transform
 
 OPTIONS = sorted(
@@ -23,19 +23,23 @@ OPTIONS = sorted(
     if group.is_dir() and not group.name.startswith("_")
     for option in group.iterdir()
 )
-OWN_RECIPE = ("lr", "max_epochs", "gradient_clip_val")
-NEED_ROOT = ("arrays", "scanobjectnn", "shapenetpart", "chair_parts")
+OWN_RECIPE = ("lr", "label_smoothing", "max_epochs", "gradient_clip_val", "check_val_every_n_epoch")
+NEED_ROOT = (
+    "arrays folder s3dis scannet scanobjectnn scene15 semantickitti shapenetpart chair_parts"
+)
+SCENES = Problem(task="scene_segmentation", classes=("a",), features=("colors",))
 
 
 @pytest.mark.parametrize("option", OPTIONS)
 def test_option_is_valid(option, capsys):
-    root = ["++data.root=here"] * (option.partition("=")[2] in NEED_ROOT)
+    root = ["++data.root=here"] * (option.partition("=")[2] in NEED_ROOT.split())
     assert cli.run(["train", option, *root, "--cfg", "job"]) == 0
     config = TrainConfig.parse(yaml.safe_load(capsys.readouterr().out), "")
     SweepSettings.parse(config.sweep, "sweep")
     for name, values in config.transform.items():
         if values is not None:
-            parse_transform(name, values, Problem(classes=("a",)), "transform")
+            problem = SCENES if "flip" in config.transform else Problem(classes=("a",))
+            parse_transform(name, values, problem, "transform")
     parsed = [
         parse_source(config.data),
         parse_architecture(config.model),

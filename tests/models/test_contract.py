@@ -4,9 +4,9 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from pcbench import Clouds, Problem, create_model
+import pcbench
+from pcbench import Clouds, Problem
 from pcbench.models import ARCHITECTURES
-from pcbench.training.checkpoints import describe_model, load
 from pcbench.training.optimizers import Recipe
 from pcbench.training.step import TrainingStep
 from tests.helpers import DEVICES, randomise
@@ -19,11 +19,24 @@ PROBLEMS = [
     ),
     Problem(task="scene_segmentation", classes=("a", "b"), features=("normals",)),
 ]
+CASES = [
+    pytest.param(name, problem, id=f"{name}-{problem.task}{''.join(problem.features)}")
+    for name, kind in ARCHITECTURES.items()
+    for problem in PROBLEMS
+    if problem.per_point or not kind.VOXELS
+]
 pytestmark = [
-    pytest.mark.parametrize("name", ARCHITECTURES),
-    pytest.mark.parametrize("problem", PROBLEMS, ids=lambda p: p.task + "".join(p.features)),
+    pytest.mark.parametrize(("name", "problem"), CASES),
     pytest.mark.parametrize("device", DEVICES),
 ]
+
+
+def create_model(name, problem, **wanted):
+    """Voxel networks narrow, and on a grid that these small clouds fill."""
+    kind = ARCHITECTURES[name]
+    wanted |= {"width": 0.25, "voxel_size": 0.1} if kind.VOXELS else {}
+    settings = {key: value for key, value in wanted.items() if key in kind.model_fields}
+    return pcbench.create_model(name, problem, **settings)
 
 
 def clouds_of(count, size):
@@ -53,9 +66,8 @@ def test_scores_do_not_depend_on_batch_mates(name, problem, device):
 
 def test_survives_save_and_load(name, problem, device, tmp_path):
     model, clouds = randomise(create_model(name, problem)).to(device).eval(), clouds_of(2, 20)
-    weights = {f"model.{key}": tensor for key, tensor in model.state_dict().items()}
-    torch.save({"state_dict": weights, "pcbench": describe_model(model)}, tmp_path / "saved.ckpt")
-    loaded = load(tmp_path / "saved.ckpt").to(device)
+    pcbench.save(model, tmp_path / "saved.ckpt")
+    loaded = pcbench.load(tmp_path / "saved.ckpt").to(device)
     assert loaded(clouds.to(device)).equal(model(clouds.to(device)))
 
 

@@ -17,7 +17,7 @@ PROBLEMS = [
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("problem", PROBLEMS, ids=["clouds", "parts"])
-@pytest.mark.parametrize("name", ARCHITECTURES)
+@pytest.mark.parametrize("name", [name for name, kind in ARCHITECTURES.items() if not kind.VOXELS])
 def test_rotation_and_translation_change_no_score(name, problem, device):
     model = randomise(create_model(name, problem, invariant=True)).to(device).eval()
     normals = torch.nn.functional.normalize(torch.randn(3, 40, 3), dim=2)

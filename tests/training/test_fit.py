@@ -16,9 +16,8 @@ def epoch_of(path):
 
 
 def test_the_best_epoch_is_chosen_on_validation_and_the_last_is_kept(train, monkeypatch):
-    scripted = Mock()
-    scripted.of().scores.side_effect = [{"accuracy": score} for score in (0.5, 0.9, 0.2, 0.3)]
-    monkeypatch.setattr("pcbench.training.module.Tallies", scripted)
+    scripted = Mock(side_effect=[{"accuracy": score} for score in (0.5, 0.9, 0.2, 0.3)])
+    monkeypatch.setattr("pcbench.Evaluator.metrics", scripted)
     run = Run(train("trainer.max_epochs=4"))
     assert (epoch_of(run.checkpoint("best")), epoch_of(run.checkpoint("last"))) == (1, 3)
     assert (run.info["best_epoch"], run.metrics["val/accuracy"]) == (1, 0.9)

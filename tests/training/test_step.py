@@ -6,9 +6,10 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from pcbench import Clouds, Problem, create_model
+from pcbench.training.losses import classification_loss
 from pcbench.training.module import epoch_batches
 from pcbench.training.optimizers import Muon, Recipe
-from pcbench.training.step import TrainingStep, classification_loss
+from pcbench.training.step import TrainingStep
 from pcbench.transforms import TRANSFORMS
 from pcbench.transforms.geometry import Jitter
 

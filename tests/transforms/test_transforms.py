@@ -5,14 +5,18 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from pcbench import Clouds, InputError, Problem
+from pcbench import Clouds, InputError, Problem, transforms
+from pcbench.batch import Images
 from pcbench.evaluation.plans import CORRUPTIONS
-from pcbench.transforms import TRANSFORMS, Draws, parse_transform
+from pcbench.transforms import Draws, parse_transform
 from pcbench.transforms.geometry import Rotation, linear_map
+from pcbench.transforms.images import turned
 from tests.helpers import DEVICES
 
 OBJECTS = Problem(classes=("a",), features=("colors",), num_points=1024)
 SCENES = OBJECTS.model_copy(update={"task": "scene_segmentation"})
+# Those for images or for scenes alone have their own tests.
+TRANSFORMS = {n: t for n, t in transforms.TRANSFORMS.items() if n not in ("resolution", "merge")}
 LEVELS = dict.fromkeys(TRANSFORMS, 0.3) | {"rotation": 90, "scale": 1.5, "points": 20}
 
 
@@ -258,3 +262,26 @@ def test_clouds_of_equal_size_mix_within_a_ragged_batch():
     clouds = Clouds.concatenate([sphere(4, 64), sphere(1, 9), sphere(4, 64)])
     mixed = apply("mix", 1, clouds)
     assert mixed.layout == clouds.layout and not mixed[:4].positions.equal(clouds[:4].positions)
+
+
+def test_merging_joins_neighbours_and_flipping_keeps_the_height():
+    scenes = Clouds.concatenate([sphere(1, size) for size in (3, 4, 5)])
+    merged = apply("merge", 1, scenes, SCENES)
+    assert merged.layout.sizes == (7, 5) and merged.positions.equal(scenes.positions)
+    flipped = apply("flip", 1, scenes, SCENES)
+    assert_close(flipped.positions, scenes.positions * torch.tensor([-1, -1, 1]))
+    assert_close(flipped.fields["normals"], flipped.positions)
+
+
+def test_images_turn_and_lose_detail_at_their_own_size():
+    problem, ids = Problem(classes=("a",), images=True), torch.arange(2)
+    pixels = torch.randint(256, (9, 9), dtype=torch.uint8)
+    assert turned(pixels, math.pi / 2).equal(pixels.rot90())
+    images = Images((pixels, pixels.repeat(2, 3)), ids, ids)
+    for name, level in (("rotation", 90), ("resolution", 0.25)):
+        changed = apply(name, level, images, problem)
+        assert changed.pixels[1].equal(apply(name, level, images[1:], problem).pixels[0])
+        assert changed.layout == images.layout and not changed.pixels[0].equal(pixels)
+    assert changed.pixels[1].float().std() < pixels.float().std() / 2
+    with pytest.raises(InputError, match="jitter is for clouds"):
+        apply("jitter", 0.1, images, problem)

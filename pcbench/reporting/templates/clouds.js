@@ -75,7 +75,7 @@ function openViewer(button) {
   Plotly.newPlot("scene", [trace], { scene, margin: { l: 0, r: 0, t: 0, b: 0 } }, plotOptions);
 }
 
-const buttons = document.querySelectorAll(".cloud");
+const buttons = document.querySelectorAll(".cloud:has(canvas)");
 whenNear(buttons, drawPicture);
 buttons.forEach((button) => button.addEventListener("click", () => openViewer(button)));
 
