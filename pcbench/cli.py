@@ -41,7 +41,10 @@ Tab completion: eval "$(pcbench -sc install=bash)"
 def main() -> None:
     # As an exception, so that files are closed and run.json tells of it.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
-    sys.exit(run(sys.argv[1:]))
+    try:
+        sys.exit(run(sys.argv[1:]))
+    except BrokenPipeError:  # as in `pcbench train --help | head`
+        os._exit(141)
 
 
 def run(arguments: list[str]) -> int:

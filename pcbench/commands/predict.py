@@ -3,7 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,7 +12,7 @@ from pydantic import NonNegativeInt
 
 from pcbench.commands.scoring import ScoringConfig, given
 from pcbench.console import say, track
-from pcbench.data.folder_layout import FolderLayout
+from pcbench.data.folder_layout import sample_files
 from pcbench.errors import InputError, unknown_name
 from pcbench.evaluation.evaluator import EvaluationSettings, Evaluator
 from pcbench.evaluation.predicting import Predictor
@@ -142,7 +142,7 @@ class _Job:
         if pattern := _SUBMITTED.get(self.config.format or ""):
             found = sorted(self.source.glob(pattern))
         else:
-            found = [entry.path for entry in FolderLayout.of(self.source).entries]
+            found = sample_files(self.source, self.problem.images)
         files = [path for path in found if not _is_table_of_predictions(path)]
         if not files:
             wanted = pattern or ("images" if self.problem.images else "point clouds or meshes")
@@ -188,13 +188,12 @@ class _Job:
                 )
 
     def _read(self, path: Path) -> Scan:
-        scan = read_scan(path, self.columns)
-        # A table like those of the training data, which may end in a column of labels.
-        named, width = self.trained_columns or (), len(scan.contents.columns)
-        for columns in (named, [name for name in named if name != "label"]):
-            if not self.columns and len(columns) == width:
+        """A table may be like those of the training data, with or without their labels."""
+        named = () if self.columns else self.trained_columns or ()
+        for columns in (named, [name for name in named if name != "label"]) if named else ():
+            with suppress(InputError):
                 return read_scan(path, columns)
-        return scan
+        return read_scan(path, self.columns)
 
     def _row(self, path: Path, probabilities: np.ndarray) -> Row:
         row: Row = {"file": path.relative_to(self.home).as_posix()}

@@ -21,7 +21,7 @@ from pcbench.io.points import Points
 from pcbench.problem import Problem
 from pcbench.settings import digest
 
-PREPARATION_VERSION = 2  # raise it when a reader or a generator gives other points
+PREPARATION_VERSION = 3  # raise it when a reader or a generator gives other points
 _TEXT_BYTES_WORTH_WORKERS = 32 << 20  # parsing less is quicker than starting processes
 
 

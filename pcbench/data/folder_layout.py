@@ -46,13 +46,8 @@ class FolderLayout:
 
     @classmethod
     def of(cls, root: Path) -> "FolderLayout":
-        # With data.root=., runs and checks are written below the root.
-        paths = list(_walk(root, (root.resolve(), (root / "outputs").resolve())))
-        files = [path for path in paths if path.is_file() and not _PAPERWORK.fullmatch(path.name)]
-        labels = {key: path for path in files if (key := _labelled_stem(root, path))}
-        taken = set(labels.values())
-        clouds = [path for path in files if path.suffix.lower() in SUFFIXES and path not in taken]
-        images = [path for path in files if path.suffix.lower() in IMAGE_SUFFIXES]
+        paths = _paths(root)
+        clouds, images, labels = _by_kind(root, paths)
         # Beside clouds, images are textures or previews; beside images, text is a remark.
         are_images = len(images) > len(clouds) and all(p.suffix.lower() in _TEXT for p in clouds)
         entries = [
@@ -65,12 +60,36 @@ class FolderLayout:
                 f"data.root: {root} holds no point clouds, meshes or images. "
                 f"Point it at a folder of {', '.join(SUFFIXES)} or image files."
             )
-        _note_passed_over(paths, taken)
+        _note_passed_over(paths, set(labels.values()))
         if any(entry.group or entry.split for entry in entries):  # lists lie beside the folders
             entries = [e for e in entries if "/" in e.name or e.path.suffix.lower() not in _TEXT]
         folders = [path.relative_to(root).parts for path in paths if path.is_dir()]
         groups = {_place(list(parts))[0] for parts in folders} - {"", *_LABEL_FOLDERS}
         return cls(entries, sorted(groups | {e.group for e in entries} - {""}), are_images)
+
+
+def sample_files(root: Path, images: bool) -> list[Path]:
+    """Every image, or every cloud and mesh, below `root`, whatever its folders mean."""
+    paths = _paths(root)
+    clouds, pictures, labels = _by_kind(root, paths)
+    _note_passed_over(paths, set(labels.values()))
+    return pictures if images else clouds
+
+
+def _paths(root: Path) -> list[Path]:
+    # With data.root=., runs and checks are written below the root.
+    return list(_walk(root, (root.resolve(), (root / "outputs").resolve())))
+
+
+def _by_kind(
+    root: Path, paths: list[Path]
+) -> tuple[list[Path], list[Path], dict[tuple[Path, str], Path]]:
+    """Clouds, images, and label files by the folder and stem of what they label."""
+    files = [path for path in paths if path.is_file() and not _PAPERWORK.fullmatch(path.name)]
+    labels = {key: path for path in files if (key := _labelled_stem(root, path))}
+    taken = set(labels.values())
+    clouds = [path for path in files if path.suffix.lower() in SUFFIXES and path not in taken]
+    return clouds, [path for path in files if path.suffix.lower() in IMAGE_SUFFIXES], labels
 
 
 def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
