@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test lint wheel bench
 
 install: .venv/.installed
 
@@ -17,11 +17,17 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+wheel: .venv/.installed-dev
+	scripts/check_wheel.sh $(BIN)/python
+
 bench: .venv/.installed-bench
 	$(BIN)/python -m scripts.bench_training
 	$(BIN)/python -m scripts.bench_models
 	$(BIN)/python -m scripts.bench_sweep
 	$(BIN)/python -m scripts.bench_compare
+	$(BIN)/python -m scripts.bench_scenes
+	$(BIN)/python -m scripts.bench_readers
+	$(BIN)/python -m scripts.bench_everything
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -27,7 +27,6 @@ data:
   workers: null
 model:
   invariant: false
-  voxel_size: 0.04
 recipe:
   optimizer: adamw
   lr: 0.002

@@ -3,7 +3,8 @@
 #
 #   scripts/gpu_checks.sh MODELNET40_FOLDER [tests] [benchmarks] [trainings]
 #
-# Run it with pcbench's dev and bench extras installed. Results go to $OUT, or else outputs/gpu.
+# Run it with pcbench's dev extra installed, and spconv-cu126 in place of that extra's CPU build.
+# Results go to $OUT, or else outputs/gpu.
 set -euo pipefail
 root=$(realpath "$1")
 shift
@@ -13,6 +14,7 @@ mkdir -p "$out"
 python -c 'import torch; print(torch.cuda.get_device_name())'
 
 tests() {
+  python -m pcbench check
   python -m pytest -q -m gpu
 }
 
@@ -20,6 +22,8 @@ benchmarks() {
   python -m scripts.bench_training
   python -m scripts.bench_models
   python -m scripts.bench_sweep --root "$root"
+  python -m scripts.bench_scenes
+  python -m scripts.bench_everything
 }
 
 trainings() {

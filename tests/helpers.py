@@ -60,6 +60,19 @@ def save_arrays(root, train_labels, test_labels, points=64):
     return root
 
 
+def save_kitti(root):
+    """A scan to train on and one to score, of cars, road and unlabelled points."""
+    random = np.random.default_rng(0)
+    for sequence in ("00", "08"):
+        for name, values in (
+            ("velodyne/000000.bin", random.random((300, 4), np.float32)),
+            ("labels/000000.label", random.choice([0, 10, 40], 300).astype("<u4")),
+        ):
+            (root / "sequences" / sequence / name).parent.mkdir(parents=True)
+            values.tofile(root / "sequences" / sequence / name)
+    return root
+
+
 def outcomes_of(truth, prediction, classes, sample=None, repeat=None, confidence=None, labels=None):
     """Outcomes with a row per answer; by default each answer is a cloud."""
     truth, prediction = np.asarray(truth), np.asarray(prediction)

@@ -3,6 +3,7 @@ model:
   name: dgcnn
   neighbours: 20
   embedding: 1024
+  voxel_size: 0.04  # for scenes
   dropout: 0.5
 
 recipe:

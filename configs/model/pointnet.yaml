@@ -4,6 +4,7 @@ model:
   tnet: true
   point_widths: [64, 64]
   pooled_widths: [64, 128, 1024]
+  voxel_size: 0.04  # for scenes
   dropout: 0.3
   orthogonality: 0.001
 

@@ -4,6 +4,7 @@ model:
   centres: [512, 128]
   radii: [0.2, 0.4]
   neighbours: [32, 64]
+  voxel_size: 0.04  # for scenes
   dropout: 0.4
 
 recipe:

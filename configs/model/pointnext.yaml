@@ -8,6 +8,7 @@ model:
   stage_layers: null
   radius: null
   neighbours: 32
+  voxel_size: 0.04  # for scenes
   dropout: 0.5
 
 recipe:

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -33,6 +33,8 @@ class Described(NamedTuple):
 
 class LocalFeatures(Settings):
     """Describes the neighbourhoods of a sample."""
+
+    HAS_SPARSE_FORM: ClassVar[bool] = False
 
     @abstractmethod
     def describe(self, sample: np.ndarray, sparse: bool = False) -> Described:

@@ -80,6 +80,8 @@ class LocalEncoder(Encoder, Fitted):
         def draw(job: tuple[int, np.ndarray]) -> Described:
             row, sample = job
             found = self.features.describe(sample, sparse=True)
+            if self.features.HAS_SPARSE_FORM and len(found.places) < share:  # few or small images
+                found = self.features.describe(sample)
             kept = np.random.default_rng([seed, row]).permutation(len(found.places))[:share]
             return Described(found.descriptors[kept], found.places[kept])
 

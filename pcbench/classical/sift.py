@@ -1,7 +1,7 @@
 """Dense RootSIFT, by OpenCV."""
 
 from functools import lru_cache
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -31,6 +31,8 @@ class DenseSift(LocalFeatures):
     vocabulary_stride: int
     scales: tuple[float, ...]
     max_side: int
+
+    HAS_SPARSE_FORM: ClassVar[bool] = True
 
     def identity(self) -> object:
         return self.model_dump(), opencv().__version__, code_of("classical/sift.py")

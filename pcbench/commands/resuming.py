@@ -9,6 +9,7 @@ from pcbench.errors import InputError
 from pcbench.runs.files import flatten
 from pcbench.runs.folder import Run
 from pcbench.runs.groups import recipe_of
+from pcbench.transforms import TRANSFORMS
 
 # They suit a run to the machine that carries it on.
 _MACHINE_KEYS = (
@@ -42,9 +43,10 @@ def _require_allowed(config: dict[str, Any], composed: dict[str, Any]) -> None:
     """A run's config may be someone else's, so only classes that the user names may run."""
 
     def classes(values: dict[str, Any]) -> set[str]:
-        flat = flatten({key: values.get(key, {}) for key in ("model", "transform", "sweep")})
-        keys = ("._target_", ".target", ".transform")
-        return {str(v) for k, v in flat.items() if k.endswith(keys) and set(str(v)) & set(".:")}
+        steps = [*values.get("transform", {}).items(), *values["sweep"]["axes"].items()]
+        named = [own.get("transform", name) for name, own in steps if isinstance(own, dict)]
+        models = [values["model"][key] for key in ("_target_", "target") if key in values["model"]]
+        return {*map(str, models), *(str(name) for name in named if name not in TRANSFORMS)}
 
     allowed = config["allow"] if isinstance(config["allow"], list) else [config["allow"]]
     if foreign := sorted(classes(config) - classes(composed) - set(allowed)):

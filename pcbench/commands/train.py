@@ -57,8 +57,6 @@ def run_job(values: dict[str, Any]) -> None:
         run = Run(str(values["resume"]))
         _train(resumed_config(run, values, hydra.overrides.task), run.path, run)
     elif not is_multirun():
-        if (folder / "run.json").exists():
-            raise Run.taken(folder)
         _train(values, folder, None)
     else:
         try:
@@ -76,14 +74,20 @@ def _train(values: dict[str, Any], folder: Path, run: Run | None) -> None:
         return
     config = TrainConfig.parse(values, "")
     logger = LoggerSettings.parse(config.logger, "logger")
-    training, data, plans = _prepare(config, run)
+    trainer = TrainerSettings.from_config(config.trainer)
+    keeps_run = Rank.first_on_node(trainer).node == 0
+    if keeps_run and run:
+        run.require_idle()
+    elif keeps_run and (folder / "run.json").exists():
+        raise Run.taken(folder)
+    training, data, plans = _prepare(config, trainer, run)
     hardware.keep_freed_memory()
-    trainer, name = training.trainer, training.architecture.name
-    if Rank.first_on_node(trainer).node:  # the first node keeps the run
+    if not keeps_run:
         if not (run and run.info.get("trained")):
             training.fit(data, None)
         return
 
+    name = training.architecture.name
     if run is None:
         values = values | {"model": {"name": name} | config.model}
         values["data"] = parse_source(config.data).model_dump(mode="json")  # with an absolute root
@@ -111,16 +115,14 @@ def _train(values: dict[str, Any], folder: Path, run: Run | None) -> None:
     jobs.finish(run)
 
 
-def _prepare(config: TrainConfig, run: Run | None) -> tuple[Training, Dataset, list[Plan]]:
+def _prepare(
+    config: TrainConfig, trainer: TrainerSettings, run: Run | None
+) -> tuple[Training, Dataset, list[Plan]]:
     """All that can be wrong with a config is refused here, the quickest checks first."""
     source, architecture = parse_source(config.data), parse_architecture(config.model)
     recipe = Recipe.parse(config.recipe, "recipe")
-    trainer = TrainerSettings.from_config(config.trainer)
     evaluation = EvaluationSettings.parse(config.evaluation, "evaluation")
     sweep = SweepSettings.parse(config.sweep, "sweep")
-    Rank.first_on_node(trainer)
-    if run:
-        run.require_idle()
     if isinstance(architecture, ClassicalArchitecture):  # it cross-validates, then fits on all
         source = source.model_copy(update={"val_fraction": 0.0})
 

@@ -1,9 +1,7 @@
-"""The confusion accumulator."""
+"""The confusion accumulator. It is no torchmetrics Metric, whose import takes over a second."""
 
 import torch
-from torch import Tensor
-from torchmetrics import Metric
-from torchmetrics.utilities import dim_zero_cat
+from torch import Tensor, distributed
 
 from pcbench.errors import InputError
 from pcbench.problem import IGNORED
@@ -12,22 +10,16 @@ from pcbench.runs.outcomes import CONFIDENCE_BINS, Outcomes
 _CONFIDENCE_STEPS = 2**24  # confidences are summed as integers, so that order plays no part
 
 
-class ConfusionAccumulator(Metric):
+class ConfusionAccumulator:
     """Exact counts of (cloud, repeat, truth, prediction, confidence bin), kept on the device."""
-
-    full_state_update = False
-    counted: list[Tensor]
 
     def __init__(self, classes: int, labels: Tensor, shared: bool = False) -> None:
         """`labels` `(S,)` are the classes or categories of all the clouds to come.
 
         If `shared`, several processes each count some of them, and all get the sum.
         """
-        super().__init__(sync_on_compute=shared)
-        self.classes, self.labels = classes, labels.cpu()
-        self.add_state("counted", [], dist_reduce_fx="cat")
-        nothing = labels[:0]  # a process may get no cloud, and must still join in
-        self.update(nothing, nothing, nothing, nothing)
+        self.classes, self.labels, self.shared = classes, labels.cpu(), shared
+        self.counted = [labels.new_zeros((0, 3))]  # rows of key, count and summed confidence
 
     def update(
         self, sample: Tensor, truth: Tensor, prediction: Tensor, confidence: Tensor, repeat: int = 0
@@ -44,12 +36,12 @@ class ConfusionAccumulator(Metric):
         rows = torch.stack([keys, torch.ones_like(keys), steps], dim=1)
         self.counted.append(_merged(rows) if len(rows) > len(self.labels) else rows)
 
-    def compute(self) -> Tensor:
-        """Rows of key, count and summed confidence."""
-        return _merged(dim_zero_cat(self.counted))
-
     def outcomes(self) -> Outcomes:
-        rows = self.compute().view(-1, 3).cpu()
+        rows = _merged(torch.cat(self.counted)).cpu()
+        if self.shared:
+            shares = [rows] * distributed.get_world_size()
+            distributed.all_gather_object(shares, rows)
+            rows = _merged(torch.cat(shares))
         if (rows[:, 0] == -2).any():
             raise InputError(f"A label or a prediction lies outside 0 to {self.classes - 1}.")
         keys, count, steps = rows[rows[:, 0] >= 0].unbind(dim=1)

@@ -28,9 +28,11 @@ def parse_architecture(values: Mapping[str, Any]) -> Architecture:
     """From a `model` config, where `_target_` names a user's class, or from a checkpoint."""
     if "_target_" in values:
         target = str(values["_target_"])
-        own = ("name", "invariant", "voxel_size", "packed", "capturable")
+        own = ("name", "invariant", "packed", "capturable")
         arguments = {key: value for key, value in values.items() if key not in (*own, "_target_")}
         described = {"name": target.rpartition(".")[2], "target": target, "arguments": arguments}
+        if isinstance(arguments.get("voxel_size"), int | float):  # the module may want it too
+            described["voxel_size"] = arguments["voxel_size"]
         values = described | {key: values[key] for key in own if key in values}
     if "target" in values:
         return CustomArchitecture.parse(values, "model")

@@ -39,8 +39,11 @@ class Custom(Network):
             "problem": problem,
         }
         arguments = {name: value for name, value in offered.items() if name in signature.parameters}
+        arguments |= architecture.arguments
+        if "voxel_size" not in signature.parameters and problem.scenes:
+            arguments.pop("voxel_size", None)
         try:
-            bound = signature.bind(**arguments | architecture.arguments)
+            bound = signature.bind(**arguments)
         except TypeError as error:
             raise InputError(f"model: {architecture.target}{signature}: {error}.") from None
         self.module = kind(*bound.args, **bound.kwargs)

@@ -24,7 +24,8 @@ OPTIONS = sorted(
     for option in group.iterdir()
 )
 OWN_RECIPE = ("lr", "label_smoothing", "max_epochs", "gradient_clip_val", "check_val_every_n_epoch")
-NEED_ROOT = "arrays folder s3dis scannet scanobjectnn scene15 semantickitti shapenetpart chair_parts kitti_narrow"
+NEED_ROOT = """arrays folder s3dis scannet scanobjectnn scene15 semantickitti shapenetpart
+    chair_parts kitti_narrow"""
 SCENES = Problem(task="scene_segmentation", classes=("a",), features=("colors",))
 
 

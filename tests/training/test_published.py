@@ -20,7 +20,7 @@ from pcbench import Clouds, InputError, Run, cli
 from pcbench.data.rooms import make_room
 from pcbench.ops.voxels import voxelize
 from pcbench.training.published import PUBLISHED
-from tests.helpers import TINY_ROOMS
+from tests.helpers import TINY_ROOMS, save_kitti
 
 peer = pytest.importorskip("torch_pointcloud")
 SPUNET, SMALL_SPVCNN = "spunet-v1m1.scannet20.pointcept", "spvcnn-30gmacs.semantickitti.mit-han-lab"
@@ -50,20 +50,6 @@ def peer_model(name, folder):
 @pytest.fixture(scope="module")
 def small_file(tmp_path_factory):
     return peer_model(SMALL_SPVCNN, tmp_path_factory.mktemp("weights"))[1]
-
-
-@pytest.fixture
-def kitti(tmp_path):
-    random = np.random.default_rng(0)
-    for sequence in ("00", "08"):
-        folder = tmp_path / "kitti/sequences" / sequence
-        for name, values in (
-            ("velodyne/000000.bin", random.random((300, 4), np.float32)),
-            ("labels/000000.label", random.choice([0, 10, 40], 300).astype("<u4")),
-        ):
-            (folder / name).parent.mkdir(parents=True)
-            values.tofile(folder / name)
-    return tmp_path / "kitti"
 
 
 def test_spunet_gives_the_peers_logits(tmp_path, one_thread):
@@ -96,7 +82,8 @@ def test_spvcnn_takes_every_tensor(gmacs, millions, tmp_path):
     assert_close(ours.branch[0](rows), fusion.norm(fusion.lin(rows)).relu())
 
 
-def test_eval_makes_a_run_and_train_fine_tunes(small_file, kitti, train, refusal, no_figures):
+def test_eval_makes_a_run_and_train_fine_tunes(small_file, train, refusal, tmp_path):
+    kitti = save_kitti(tmp_path / "kitti")
     command = ["eval", f"run={small_file}", "sweep=none", "logger=none", "output=scored"]
     assert "data.root is not set" in refusal(*command)
     assert cli.run([*command, f"data.root={kitti}"]) == 0
