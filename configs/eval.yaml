@@ -12,7 +12,7 @@ data:
   root: null
   num_points: null
   batch_size: null
-output: outputs/${now:%Y-%m-%d_%H-%M-%S}_${launch_id:}${job_folder:}  # for weights without a run
+output: outputs/${now:%Y-%m-%d_%H-%M-%S}_${launch_id:}  # for weights without a run
 
 hydra:
   help:

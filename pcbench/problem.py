@@ -89,7 +89,7 @@ class Problem(Settings):
 
     def require_same_as(self, data: "Problem") -> None:
         """Refuse data that a model trained on this problem would silently misread."""
-        for name in ("task", "images", "classes", "categories", "features", "up_axis"):
+        for name in ("task", "images", "classes", "categories", "features", "up_axis", "origin"):
             trained, given = getattr(self, name), getattr(data, name)
             if trained != given:
                 raise InputError(

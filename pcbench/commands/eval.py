@@ -5,9 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from pcbench.commands import jobs
+from pcbench.commands.launch import job_number
 from pcbench.commands.scoring import ScoringConfig, given
 from pcbench.console import say
 from pcbench.data.dataset import Dataset
+from pcbench.data.folder import Folder
+from pcbench.data.folder_layout import is_drawn
 from pcbench.data.registry import parse_source
 from pcbench.errors import InputError
 from pcbench.evaluation.evaluator import EvaluationSettings, Evaluator
@@ -50,6 +53,13 @@ def run_job(values: dict[str, Any]) -> None:
     plans = plan_sweeps(sweep, data.test) or [plan_clean(data.test, "unperturbed")]
 
     adopted = run is None
+    drawn = isinstance(data.source, Folder) and is_drawn(data.test.names[0])
+    if adopted and drawn and "test_fraction" not in config.data:
+        raise InputError(
+            f"data.root has no test folder, and {config.run} does not say which files it was "
+            "trained on. If on none, add +data.test_fraction=1; else give that and +data.seed "
+            "as in training."
+        )
     run = run or _adopt(model, data, evaluator, config)
     same_data = data.fingerprint == run.info["data_fingerprint"]
     if not same_data and not given(config.data).keys() & {"root", "name"}:
@@ -59,6 +69,10 @@ def run_job(values: dict[str, Any]) -> None:
         )
     if not same_data:
         say("This is other data than the run's own: metrics.json does not describe these sweeps.")
+        if drawn and len(data.train):
+            say(
+                f"Only {len(data.test):,} drawn files are scored; +data.test_fraction=1 scores all."
+            )
 
     hardware.keep_freed_memory()
     logged = run.config | used | {"sweep": values["sweep"], "checkpoint": config.checkpoint}
@@ -80,7 +94,8 @@ def _usual_data(model: Network, config: EvalConfig) -> Section:
     if name is None:
         raise InputError(f"{config.run} does not say what data to score. Add data=NAME.")
     sizes = {} if problem.scenes or problem.images else {"num_points": problem.num_points}
-    return {"name": name, "features": problem.features, **sizes}
+    told = problem.model_dump(include={"task", "origin"}) if name == "folder" else {}
+    return {"name": name, "features": problem.features, **sizes, **told}
 
 
 def _adopt(model: Network, data: Dataset, evaluator: Evaluator, config: EvalConfig) -> Run:
@@ -93,7 +108,12 @@ def _adopt(model: Network, data: Dataset, evaluator: Evaluator, config: EvalConf
         "model": describe_model(model)["model"],
         "evaluation": evaluator.settings.model_dump(mode="json"),
     }
-    run = jobs.create_run(config.output.expanduser(), described, data, evaluator.device)
+    folder = config.output.expanduser() / job_number()
+    if (folder / "run.json").exists():
+        raise InputError(
+            f"output={folder} holds a run already. Give it as run=, or choose another."
+        )
+    run = jobs.create_run(folder, described, data, evaluator.device)
     save_as_only_epoch(model, run, {})
     run.update(trained=True)
     return run

@@ -24,14 +24,16 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from pcbench.commands.overrides import CONFIGS, count_jobs, explain, tidy_arguments
+from pcbench.commands.overrides import CONFIGS, count_jobs, explain, tidy_arguments, typed_value
+from pcbench.commands.relaunching import record_in, relaunched
 from pcbench.errors import InputError, PcbenchError, as_message
-from pcbench.runs.files import Row, read_json, write_json
+from pcbench.runs.files import Row, read_json, write_json, write_text
 
 
 def launch(command: str, arguments: list[str]) -> None:
     """Compose `configs/COMMAND.yaml` with `arguments`, and run `commands.COMMAND` on each job."""
     arguments = tidy_arguments(command, arguments)
+    arguments = relaunched(arguments) if command == "train" else arguments
     launcher, launch_id = os.getpid(), secrets.token_hex(3)
     alone: list[Exception] = []
     # Hydra would report only the first failure of a multirun, so each job keeps its own. One in
@@ -57,6 +59,8 @@ def launch(command: str, arguments: list[str]) -> None:
             else:
                 write_json(mailbox / f"{hydra.job.num}.json", _reported(error))
 
+    record = record_in(typed_value("hydra.sweep.dir", arguments))
+    earlier = record.read_text("utf-8") if record else ""
     try:
         with _hydra_environment(arguments, launch_id):
             hydra.main(CONFIGS, command, version_base="1.3")(job)()
@@ -65,6 +69,8 @@ def launch(command: str, arguments: list[str]) -> None:
         raise explain(error, command, arguments) from None
     finally:
         shutil.rmtree(mailbox, ignore_errors=True)
+    if record and any(failure["refused"] for failure in failures):
+        write_text(record, earlier)  # Hydra has replaced it, but the folder's runs are not ours
     if alone or failures:
         raise alone[0] if alone else _failed_jobs(failures, command)
 
@@ -84,6 +90,11 @@ def is_multirun() -> bool:
     return HydraConfig.get().mode == RunMode.MULTIRUN
 
 
+def job_number() -> str:
+    """Empty outside a multirun."""
+    return str(HydraConfig.get().job.num) if is_multirun() else ""
+
+
 @contextmanager
 def _hydra_environment(arguments: list[str], launch_id: str) -> Iterator[None]:
     typed, sys.argv = sys.argv, ["pcbench", *arguments]
@@ -92,7 +103,6 @@ def _hydra_environment(arguments: list[str], launch_id: str) -> Iterator[None]:
         # Both are cached in the config, so every job of a multirun sees the same value.
         for name, value in (("launch_id", launch_id), ("scratch", scratch)):
             OmegaConf.register_new_resolver(name, partial(str, value), replace=True, use_cache=True)
-        OmegaConf.register_new_resolver("job_folder", _job_folder, replace=True)
         try:
             yield
         finally:
@@ -100,10 +110,6 @@ def _hydra_environment(arguments: list[str], launch_id: str) -> Iterator[None]:
             for folder in Path("outputs").glob(f"*_{launch_id}"):
                 if {path.name for path in folder.iterdir()} <= {"multirun.yaml"}:
                     shutil.rmtree(folder)  # Hydra made it for a launch that was then refused
-
-
-def _job_folder() -> str:
-    return f"/{HydraConfig.get().job.num}" if HydraConfig.initialized() and is_multirun() else ""
 
 
 def _resolved(config: DictConfig) -> dict[str, Any]:
@@ -132,7 +138,7 @@ def _reported(error: Exception) -> Row:
 def _failed_jobs(failures: list[Row], command: str) -> PcbenchError:
     failures = sorted(failures, key=lambda failure: failure["job"])
     lines = [f"  job {failure['job']}: {failure['message']}" for failure in failures]
-    if command == "train":
+    if command == "train" and any(Path(failures[0]["folder"]).glob("*/run.json")):
         folder = shlex.quote(failures[0]["folder"])
         lines.append(f"To finish only what is missing: pcbench train resume={folder}")
     kind = InputError if all(failure["refused"] for failure in failures) else PcbenchError

@@ -2,9 +2,7 @@
 
 import math
 import re
-from pathlib import Path
 
-import yaml
 from hydra import compose, initialize_config_module
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -42,8 +40,6 @@ def tidy_arguments(command: str, arguments: list[str]) -> list[str]:
             raise InputError(f"'{argument}' is not KEY=VALUE. Name its key, and quote any spaces.")
     if command == "eval":  # it has no data group: the dataset's own defaults serve
         overrides = [re.sub(r"^data=", "data.name=", override) for override in overrides]
-    if command == "train" and (relaunch := _relaunch(overrides)):
-        overrides, flags = relaunch, [*flags, "--multirun"]
     given = {flag.partition("=")[0] for flag in flags}
     if given & {"-m", "--multirun"} and given & {"-c", "--cfg", "-i", "--info"}:
         raise InputError("--cfg shows the config of one job. Leave -m out, and give single values.")
@@ -52,29 +48,10 @@ def tidy_arguments(command: str, arguments: list[str]) -> list[str]:
     return overrides + flags
 
 
-def _relaunch(overrides: list[str]) -> list[str]:
-    """If `resume` names a multirun's folder, the overrides that launch it again."""
-    for override in overrides:
-        if override.startswith("resume="):
-            folder = Path(str(OverridesParser.create().parse_override(override).value()))
-            if (record := folder.expanduser() / "multirun.yaml").is_file():
-                typed = yaml.safe_load(record.read_bytes())["hydra"]["overrides"]
-                _require_no_code(typed["task"], record)
-                place = _quoted_if_needed(f"hydra.sweep.dir={record.parent}")
-                merged = [*typed["task"], *overrides, place]
-                by_key = {item.lstrip("+").partition("=")[0]: item for item in merged}
-                return [item for name, item in by_key.items() if name != "resume"]
-    return []
-
-
-def _require_no_code(overrides: list[str], record: Path) -> None:
-    """The record may be someone else's."""
-    for override in overrides:
-        if re.search(r"target|allow|hydra|\$\{|\\|transform[=:][^,}]*[.:]", override):
-            raise InputError(
-                f"{record}: {override} could run code. If you trust it, launch the multirun's own "
-                "command again, with hydra.sweep.dir set to this folder."
-            )
+def typed_value(key: str, arguments: list[str]) -> str | None:
+    """What the last of the tidy `arguments` that sets `key` gives it."""
+    own = [argument for argument in arguments if argument.startswith(f"{key}=")]
+    return str(OverridesParser.create().parse_override(own[-1]).value()) if own else None
 
 
 def count_jobs(arguments: list[str]) -> float:

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import NonNegativeInt
 
+from pcbench.commands.launch import job_number
 from pcbench.commands.scoring import ScoringConfig, given
 from pcbench.console import say, track
 from pcbench.data.folder_layout import sample_files
@@ -85,7 +86,7 @@ class _Job:
         self.files = self._inputs() if source.is_dir() else [source]
 
     def classify(self) -> Path:
-        output = (self.config.output or Path("predictions.csv")).expanduser()
+        output = self._output("predictions.csv")
         output = output / "predictions.csv" if output.is_dir() or not output.suffix else output
         if self.config.format or output.suffix.lower() != ".csv":
             raise InputError(
@@ -115,7 +116,7 @@ class _Job:
                 f"format={form} needs a model of that benchmark's classes, all of them."
             )
         usual = "predictions.zip" if form == "semantickitti" else "predictions"
-        output = (self.config.output or Path(usual)).expanduser()
+        output = self._output(usual)
         targets = self._targets(output)
         self._require_no_input(targets)
         with ExitStack() as stack:
@@ -137,6 +138,11 @@ class _Job:
         named = zip(ids, self.problem.classes, strict=True)
         say(f"Labels: {', '.join(f'{key} {name}' for key, name in named)}")
         return output
+
+    def _output(self, usual: str) -> Path:
+        output = (self.config.output or Path(usual)).expanduser()
+        number = job_number()
+        return output.absolute().with_stem(f"{output.stem}_{number}") if number else output
 
     def _inputs(self) -> list[Path]:
         if pattern := _SUBMITTED.get(self.config.format or ""):
@@ -180,7 +186,9 @@ class _Job:
         def identity(path: Path) -> tuple[int, int]:
             return (stat := path.stat()).st_dev, stat.st_ino
 
-        inputs = {identity(path) for path in self.files if path.exists()}
+        tables = Path(self.config.run).expanduser().rglob("*.csv")  # the run's own record
+        kept = [*self.files, *(path for path in tables if not _is_table_of_predictions(path))]
+        inputs = {identity(path) for path in kept if path.exists()}
         for target in targets:
             if target.exists() and identity(target) in inputs:
                 raise InputError(

@@ -5,6 +5,8 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
+from pcbench.data.dataset import Dataset
+from pcbench.data.registry import parse_source
 from pcbench.errors import InputError
 from pcbench.runs.files import flatten
 from pcbench.runs.folder import Run
@@ -20,6 +22,8 @@ _MACHINE_KEYS = (
 
 def resumed_config(run: Run, composed: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
     """The run's own config, with those of the typed `overrides` that change no result."""
+    if "recipe" not in run.config:
+        raise InputError(f"{run.path} holds weights that were only scored. Use `pcbench eval`.")
     config = deepcopy(run.config)
     config["allow"] = None  # only a user can allow code to run
     own, typed = flatten(config) | run.info["choices"], flatten(composed)
@@ -65,7 +69,11 @@ def earlier_try(folder: Path, config: dict[str, Any]) -> Run | None:
         (folder / "config.yaml").unlink(missing_ok=True)
         (folder / "run.json").unlink()
         return None
-    if _job(run.config) != _job(config):
+    if "recipe" not in run.config or _job(run.config) != _job(config):
+        raise Run.taken(folder)
+    source = parse_source(config["data"])
+    moved = source.model_dump(mode="json").get("root") != run.config["data"].get("root")
+    if moved and Dataset.load(source).fingerprint != run.info["data_fingerprint"]:
         raise Run.taken(folder)
     return run
 

@@ -55,6 +55,8 @@ def run_job(values: dict[str, Any]) -> None:
     folder = Path(hydra.runtime.output_dir)
     if values["resume"] is not None:
         run = Run(str(values["resume"]))
+        if is_multirun():
+            raise InputError("resume carries one run on, or a multirun's folder. Leave -m out.")
         _train(resumed_config(run, values, hydra.overrides.task), run.path, run)
     elif not is_multirun():
         _train(values, folder, None)
@@ -101,12 +103,13 @@ def _train(values: dict[str, Any], folder: Path, run: Run | None) -> None:
         remove_partial_files(run.path)
         with tracking(logger, run, "train", values) as tracker:
             if not run.info.get("trained"):
+                run.retire_results()  # which `eval` gave the unfinished weights
                 training.fit(data, run, tracker.log_epoch)
                 run.update(trained=True)
                 gc.collect()  # Lightning's cycles hold the clouds and the graph on the device
             target, backend = (
                 getattr(training.architecture, "target", None),
-                config.model.get("backend"),
+                getattr(training.architecture, "backend", None),
             )
             best = load(run.path, allow=target, backend=backend).to(trainer.device)
             evaluator = Evaluator(best, data.problem, training.evaluation)

@@ -44,7 +44,7 @@ class Folder(SceneSource):
     """Of tables and arrays that do not name theirs."""
     origin: Literal["floor", "sensor"] | None = None
     """Of scenes; by default the sensor for KITTI's `.bin` files."""
-    test_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    test_fraction: Annotated[float, Field(gt=0, le=1)] = 0.2
     """Held out where no folder is named `test` or `val`."""
     mesh_points: PositiveInt = 10_000
 

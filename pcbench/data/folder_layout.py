@@ -77,8 +77,10 @@ def sample_files(root: Path, images: bool) -> list[Path]:
 
 
 def _paths(root: Path) -> list[Path]:
-    # With data.root=., runs and checks are written below the root.
-    return list(_walk(root, (root.resolve(), (root / "outputs").resolve())))
+    # With data.root=., runs and predictions are written below the root.
+    return list(
+        _walk(root, tuple((root / own).resolve() for own in ("", "outputs", "predictions")))
+    )
 
 
 def _by_kind(
@@ -139,10 +141,15 @@ def _labels_of(path: Path, labels: dict[tuple[Path, str], Path]) -> Path | None:
     return next((labels[key] for key in keys if key in labels), None)
 
 
+def is_drawn(name: str) -> bool:
+    """Whether a scored sample was drawn, instead of lying in a test or val folder."""
+    return _place(name.split("/")[:-1])[1] not in ("test", "val")
+
+
 def with_splits(entries: list[Entry], fraction: float, seed: int, by_group: bool) -> list[Entry]:
     """Every entry in a split. Where folders name no test or val split, one is drawn.
 
-    It takes `fraction` of each group, but at least one file, and leaves one to train on.
+    It takes `fraction` of each group, but at least one file, and below 1 leaves one to train on.
     """
     splits = {entry.split for entry in entries}
     if len(splits) > 1 and "" in splits:
@@ -159,5 +166,5 @@ def with_splits(entries: list[Entry], fraction: float, seed: int, by_group: bool
     held: set[str] = set()
     for names in groups.values():
         names.sort(key=lambda name: hash_to_int("test", seed, name))
-        held.update(names[: min(max(round(fraction * len(names)), 1), len(names) - 1)])
+        held.update(names[: min(max(round(fraction * len(names)), 1), len(names) - (fraction < 1))])
     return [replace(entry, split="test" if entry.name in held else "train") for entry in entries]

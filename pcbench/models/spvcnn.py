@@ -13,7 +13,7 @@ from pcbench.batch import Clouds
 from pcbench.models.layers import Dense, PointLinear
 from pcbench.models.sparse_layers import SparseDense, UNet, VoxelArchitecture, VoxelNetwork
 from pcbench.ops.voxels import Grid, voxelize
-from pcbench.problem import Problem
+from pcbench.problem import FEATURE_WIDTHS, Problem
 from pcbench.settings import Share
 
 _FUSED_LEVELS = (4, 2)  # and the finest, where points and voxels are the same
@@ -48,6 +48,7 @@ class Spvcnn(VoxelNetwork):
     def scores_and_penalty(self, clouds: Clouds) -> tuple[Tensor, float]:
         voxels = voxelize(clouds.positions, clouds.layout, self.architecture.voxel_size)
         fine, points = voxels.grid, self.inputs(clouds, clouds.positions)[voxels.firsts]
+        points = points * points.new_tensor(input_scales(self.problem))
         for layer in self.stem:
             points = layer(points, fine.neighbours(3))
 
@@ -68,6 +69,15 @@ class Spvcnn(VoxelNetwork):
         rows = self.unet(points, fine, fuse)
         scores = self.output(rows + self.branch[-1](points))
         return scores.index_select(0, voxels.inverse), 0.0
+
+
+def input_scales(problem: Problem) -> list[float]:
+    """Factors that bring the inputs to like spreads. A street's length would drown the others."""
+    across = 1 / 16 if problem.origin == "sensor" else 1.0
+    scales = [1.0 if axis == problem.up_index else across for axis in range(3)]
+    for name in problem.features:
+        scales += [4.0 if name == "intensity" else 1.0] * FEATURE_WIDTHS[name]
+    return scales
 
 
 def _trilinear(fine: Grid, coarse: Grid, level: int) -> tuple[Tensor, Tensor]:

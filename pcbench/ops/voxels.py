@@ -66,7 +66,7 @@ class Grid:
         if math.prod(shape) >= 2**63:
             raise InputError(
                 f"A scene spans {max(shape):,} voxels, too many to number. Remove its stray "
-                "points, convert it to metres, or raise model.voxel_size."
+                "points, or convert it to metres."
             )
         keys, voxel = _keys(cells, shape).unique(return_inverse=True)
         return cls(keys, shape), voxel

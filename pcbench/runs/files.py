@@ -86,4 +86,7 @@ def read_numbers_csv(path: Path) -> list[Row]:
     """Rows of numbers, without their empty cells."""
     with path.open(encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file))
-    return [{column: json.loads(text) for column, text in row.items() if text} for row in rows]
+    try:
+        return [{column: json.loads(text) for column, text in row.items() if text} for row in rows]
+    except (ValueError, TypeError):
+        raise InputError(f"{path}: is not a table of numbers. Restore it from a copy.") from None

@@ -187,13 +187,25 @@ class Run:
                     taken = known / "design.json"
                     if taken.exists() and Design(**read_json(taken)) == Design(**content):
                         return known
-                folder = self.path / "sweeps" / f"{design.title}-{digest(content)[:8]}"
+                folder = self._suffixed_folder(content)
             if not (folder / "design.json").exists():
                 samples = enumerate(zip(names, labels, strict=True))
                 rows = [{"sample": i, "name": name, "label": label} for i, (name, label) in samples]
                 write_csv(folder / "samples.csv", rows)
                 write_json(folder / "design.json", content)
         return folder
+
+    def retire_results(self) -> None:
+        """Make way for the results of other weights. Sweeps stay, under their suffixed names."""
+        for name in ("metrics.json", "examples.json", "report.html"):
+            (self.path / name).unlink(missing_ok=True)
+        for record in list(self.path.glob("sweeps/*/design.json")):
+            record.parent.rename(self._suffixed_folder(read_json(record)))
+        for name in ("figures", CLEAN):
+            shutil.rmtree(self.path / name, ignore_errors=True)
+
+    def _suffixed_folder(self, design: Row) -> Path:
+        return self.path / "sweeps" / f"{Path(design['title']).name}-{digest(design)[:8]}"
 
     def adopt_cell(self, folder: Path, key: str) -> bool:
         """Whether `folder` has this cell, copying it from any other sweep of the run that does."""

@@ -83,6 +83,9 @@ def load(
         return load_published(path, chosen)
     content = read_checkpoint(path)
     described = content["pcbench"]
+    architecture = parse_architecture(described["model"])
+    if backend and not architecture.VOXELS:
+        raise InputError(f"model.backend is for voxel networks, not {architecture.name}. Drop it.")
     architecture = parse_architecture(described["model"] | chosen)
     target = getattr(architecture, "target", None)
     if target and target not in ([allow] if isinstance(allow, str) else allow or ()):

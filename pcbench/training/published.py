@@ -13,6 +13,7 @@ from pcbench.data.scannet import NYU40_IDS
 from pcbench.data.semantickitti import RAW_IDS
 from pcbench.errors import InputError
 from pcbench.models import Network, create_model
+from pcbench.models.spvcnn import input_scales
 from pcbench.problem import Problem
 
 OWNER = "torch-pointcloud"
@@ -111,14 +112,14 @@ def load_published(path: Path, settings: Mapping[str, Any]) -> Network:
         with torch.device("meta"):
             model = create_model(published.model, problem, width=published.width, **settings)
         try:
-            model.load_state_dict(_converted(stored, published.model), assign=True)
+            model.load_state_dict(_converted(stored, published.model, problem), assign=True)
         except (RuntimeError, KeyError):
             continue
         return model.eval()
     raise InputError(f"{path}: holds the weights of none of {', '.join(PUBLISHED)}.")
 
 
-def _converted(stored: Mapping[str, Tensor], model: str) -> dict[str, Tensor]:
+def _converted(stored: Mapping[str, Tensor], model: str, problem: Problem) -> dict[str, Tensor]:
     weights = {}
     for name, tensor in stored.items():
         if name.endswith(".kernel"):
@@ -131,6 +132,10 @@ def _converted(stored: Mapping[str, Tensor], model: str) -> dict[str, Tensor]:
     for name in [name for name in weights if name.endswith(".linear.bias")]:
         mean = name.replace("linear.bias", "norm.running_mean")  # which then does the bias's work
         weights[mean] = weights[mean] - weights.pop(name)
+    if model == "spvcnn":
+        weights["stem.0.weight"] = (
+            weights["stem.0.weight"] / torch.tensor(input_scales(problem))[:, None]
+        )
     return weights
 
 

@@ -18,6 +18,7 @@ from torch.testing import assert_close
 import pcbench
 from pcbench import Clouds, InputError, Run, cli
 from pcbench.data.rooms import make_room
+from pcbench.models.spvcnn import input_scales
 from pcbench.ops.voxels import voxelize
 from pcbench.training.published import PUBLISHED
 from tests.helpers import TINY_ROOMS, save_kitti
@@ -77,7 +78,8 @@ def test_spvcnn_takes_every_tensor(gmacs, millions, tmp_path):
     ours = pcbench.load(path)
     assert sum(p.numel() for p in ours.parameters()) / 1e6 == pytest.approx(millions, abs=0.1)
     # One step along x is offset 14 of 27 for torchsparse, and 22 here.
-    assert ours.stem[0].weight[22].equal(theirs.stem[0].conv.kernel[14])
+    scales = torch.tensor(input_scales(ours.problem))[:, None]
+    assert (scales * ours.stem[0].weight[22]).equal(theirs.stem[0].conv.kernel[14])
     rows, fusion = torch.randn(5, ours.stem[0].weight.shape[2]), theirs.encoder.block3.fusion
     assert_close(ours.branch[0](rows), fusion.norm(fusion.lin(rows)).relu())
 

@@ -10,6 +10,7 @@ import sys
 import time
 from functools import partial
 from multiprocessing import get_context
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,8 +20,9 @@ from torch.testing import assert_close
 
 import pcbench
 from pcbench import Run, cli
+from pcbench.commands.relaunching import relaunched
 from pcbench.training.step import TrainingStep
-from tests.helpers import TINY_ROOMS, TINY_SHAPES, OfflineRun, rows_of
+from tests.helpers import TINY, TINY_ROOMS, TINY_SHAPES, OfflineRun, rows_of, save_arrays
 
 LONGER = ["trainer.max_epochs=4", "recipe.optimizer=muon", "model.pooled_widths=[64,64]"]
 
@@ -71,6 +73,31 @@ def test_a_resumed_run_ends_as_an_unbroken_one(train, interrupted, base, at):
     assert cli.run(["train", *base, f"resume={broken}"]) == 0
 
 
+def test_scores_of_the_unfinished_weights_make_way(train, interrupted):
+    sweep = ["sweep=rotation", "logger=none"]
+    folder = interrupted(7, *sweep, "trainer.max_epochs=6", "data.val_fraction=0")
+    assert cli.run(["eval", f"run={folder}", *sweep]) == 0
+    early = Run(folder).clean.design.weights
+    assert cli.run(["train", f"resume={folder}"]) == 0
+    run = Run(folder)
+    final = {sweep.name: sweep.design.weights for sweep in run.sweeps}
+    assert final.pop("rotation") == run.clean.design.weights != early and [*final.values()] == [
+        early
+    ]
+
+
+def test_a_multirun_keeps_its_launcher_and_its_data_and_runs_no_strangers_code(no_figures, refusal):
+    for name, labels in (("shallow", [0, 1]), ("other", [1, 0])):
+        save_arrays(Path(name), [0, 1] * 2, labels)
+    command = ["train", "-m", *TINY, "data=arrays", "hydra.sweep.dir=study", "hydra/launcher=basic"]
+    assert cli.run([*command, "data.root=shallow"]) == 0
+    assert cli.run([*command, "data.root=other"]) == 2
+    assert {"hydra/launcher=basic", "data.root=shallow"} <= set(relaunched(["resume=study"]))
+    record = Path("study/multirun.yaml")
+    record.write_text(record.read_text().replace("- data=arrays", "- +model._target_=evil.Net"))
+    assert "could run code" in refusal("train", "resume=study")
+
+
 def test_it_goes_on_in_the_same_wandb_run(interrupted):
     folder = interrupted(7, "logger=wandb")
     time.sleep(1)  # W&B names its folders by the second
@@ -109,6 +136,7 @@ def test_a_multirun_launched_again_does_only_what_is_missing(
     assert cli.run(["train", "resume=my study"]) == cli.run(command) == 0
     assert steps == [(2, number) for number in range(5, 10)]
     assert cli.run([*command, "recipe.lr=0.1"]) == 2
+    assert cli.run(["train", "resume=my study"]) == 0
     assert [Run(f"my study/{job}").status for job in "012"] == ["finished"] * 3
 
 

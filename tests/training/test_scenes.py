@@ -1,5 +1,8 @@
 """Scenes from the loader to the run folder."""
 
+from pathlib import Path
+
+import numpy as np
 import pytest
 import torch
 from torch.nn import functional
@@ -58,3 +61,28 @@ def test_lovasz_is_one_minus_iou_for_sure_answers_and_ignores_the_unlabelled():
     lovasz_loss(scores, truth).backward()
     assert not scores.grad[~counted].any() and scores.grad[counted].any()
     assert lovasz_loss(scores, torch.full((200,), -1)) == 0
+
+
+def test_weights_alone_bring_their_origin_and_meet_no_training_file_unasked(train, refusal):
+    Path("scans").mkdir()
+    for number in range(5):
+        points = np.random.default_rng(number).random((99, 3)) * 4 + 20
+        np.save(f"scans/{number}.npy", np.c_[points, points[:, 2] > 22])
+    data = ["data=folder", "data.root=scans", "logger=none", "sweep=none"]
+    run = Run(
+        train("data.origin=sensor", "data.columns=[x,y,z,label]", "trainer.max_epochs=1", base=data)
+    )
+    command = [
+        "eval",
+        f"run={run.checkpoint()}",
+        *data,
+        "+data.columns=[x,y,z,label]",
+        "output=alone",
+    ]
+    assert "+data.test_fraction=1" in refusal(*command)
+    assert cli.run([*command, "+data.test_fraction=0.2"]) == 0
+    assert Run("alone").clean.design.clouds == run.clean.design.clouds
+    assert "Give it as run=" in refusal(*command, "+data.test_fraction=1")
+    assert "only scored" in refusal("train", "resume=alone")
+    assert cli.run([*command, "+data.test_fraction=1", "output=all"]) == 0
+    assert Run("all").metrics["test/n"] == 5
