@@ -77,7 +77,8 @@ def launch(command: str, arguments: list[str]) -> None:
 
 def _share(values: dict[str, Any], locks: Path, jobs: float) -> AbstractContextManager[None]:
     launcher = HydraConfig.get().launcher
-    if "Slurm" in launcher._target_:  # the scheduler gives each job its own
+    if "Slurm" in launcher._target_:  # the scheduler allots cores, but may not bind a job to them
+        os.environ.setdefault("OMP_NUM_THREADS", str(launcher.cpus_per_task or 1))
         return nullcontext()
     from pcbench.commands.slots import own_share
 

@@ -13,6 +13,8 @@ from pcbench.runs.sweeps import SweepResult
 PALETTE = (
     "#2563eb", "#ea580c", "#059669", "#9333ea", "#db2777",
     "#0891b2", "#a16207", "#64748b", "#65a30d", "#dc2626",
+    "#93c5fd", "#fdba74", "#6ee7b7", "#d8b4fe", "#f9a8d4",
+    "#164e63", "#facc15", "#1e1b4b", "#365314", "#7f1d1d",
 )  # fmt: skip
 
 

@@ -8,6 +8,7 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
+from pcbench.models.sparse_layers import SparseDense
 from pcbench.settings import Settings, Share
 from pcbench.training.hardware import has_fast_bfloat16
 
@@ -16,7 +17,7 @@ _MUON_MIN_WIDTH = 64
 
 class Recipe(Settings):
     optimizer: Literal["adamw", "muon"] = "adamw"
-    """`muon` takes the hidden weight matrices, and leaves the rest to AdamW."""
+    """`muon` takes the hidden weight matrices and sparse kernels, and leaves the rest to AdamW."""
     lr: PositiveFloat = 2e-3
     weight_decay: NonNegativeFloat = 0.05
     warmup: Share = 0.03
@@ -34,8 +35,10 @@ class Recipe(Settings):
         hidden: list[nn.Parameter] = []
         weights: list[nn.Parameter] = []
         vectors: list[nn.Parameter] = []
+        kernels = {f"{n}.weight" for n, m in model.named_modules() if isinstance(m, SparseDense)}
         for name, parameter in model.named_parameters():
             wide = parameter.ndim == 2 and min(parameter.shape) >= _MUON_MIN_WIDTH
+            wide |= name in kernels and parameter.shape[:2].numel() >= _MUON_MIN_WIDTH
             if self.optimizer == "muon" and wide and not name.endswith("output.weight"):
                 hidden.append(parameter)
             else:
@@ -68,9 +71,10 @@ class Muon(torch.optim.Optimizer):
                 if not self.state[matrix]:
                     self.state[matrix]["average"] = torch.zeros_like(matrix)
                 average = self.state[matrix]["average"].lerp_(matrix.grad, 1 - momentum)
-                update = _orthogonalised(matrix.grad.lerp(average, momentum))
+                update = _orthogonalised(matrix.grad.lerp(average, momentum).flatten(0, -2))
                 matrix.mul_(1 - rate * group["weight_decay"])
-                matrix.addcmul_(update, rate, value=-0.2 * math.sqrt(max(matrix.shape)))
+                size = -0.2 * math.sqrt(max(update.shape))
+                matrix.addcmul_(update.reshape_as(matrix), rate, value=size)
 
 
 def _orthogonalised(matrix: Tensor) -> Tensor:

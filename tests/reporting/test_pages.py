@@ -5,6 +5,7 @@ import shutil
 from contextlib import contextmanager
 
 import pytest
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from pcbench import Run, cli
@@ -135,3 +136,18 @@ def test_many_classes_and_large_clouds_stay_under_10_mb(train, tmp_path):
     more = ["data.num_points=2048", "trainer.max_epochs=1", "trainer.limit_train_batches=2"]
     run = train("data=arrays", f"data.root={root}", *more, base=TINY)
     assert (run / "report.html").stat().st_size < 10e6
+
+
+def test_scenes_are_drawn(browser, trained_rooms):
+    with opened(browser, trained_rooms / "report.html") as page:
+        expect(page.locator("header")).to_contain_text("2 test scenes")
+        assert page.locator("#samples canvas").first.evaluate(PAINTED)
+
+
+def test_images_have_thumbnails(browser, train, tmp_path):
+    for number in range(8):
+        (folder := tmp_path / "photos" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        Image.effect_noise((200, 100), 10 + number).save(folder / f"{number}.png")
+    run = train(base=["data=folder", "data.root=photos", "model=tiny_knn", "logger=none"])
+    with opened(browser, run / "report.html") as page:
+        assert page.locator("#classes img").first.evaluate("image => image.naturalWidth") == 96
