@@ -5,7 +5,7 @@ defaults:
 model:
   name: bow_knn
   words: 200
-  pyramid: 0
+  pyramid: null  # 0 for images, 2 for clouds
   descriptors: 100000
   neighbours: 15
   # For images:

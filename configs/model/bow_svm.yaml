@@ -5,7 +5,7 @@ defaults:
 model:
   name: bow_svm
   words: 200
-  pyramid: 0
+  pyramid: null  # 0 for images, 2 for clouds
   descriptors: 100000
   regularisation: [0.1, 0.3, 1.0, 3.0, 10.0]
   folds: 3

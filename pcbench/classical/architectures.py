@@ -87,11 +87,15 @@ class _Local(ClassicalArchitecture):
 
 class _Bow(_Local):
     words: PositiveInt = 200
-    pyramid: Annotated[int, Field(ge=0, le=3)] = 0
-    """Levels beyond the whole sample: 2 adds 2 × 2 and 4 × 4 cells, or 2 and 4 shells."""
+    pyramid: Annotated[int, Field(ge=0, le=3)] | None = None
+    """Levels beyond the whole sample: 2 adds 2 × 2 and 4 × 4 cells, or 2 and 4 shells.
+
+    By default none for images, and 2 for clouds.
+    """
 
     def encoder(self, problem: Problem) -> Encoder:
-        return BagOfWords(self.features(problem), self.descriptors, self.words, self.pyramid)
+        levels = (0 if problem.images else 2) if self.pyramid is None else self.pyramid
+        return BagOfWords(self.features(problem), self.descriptors, self.words, levels)
 
 
 class TinyKnn(_Knn):

@@ -38,17 +38,20 @@ def convolve(
     arrays = (
         values.detach().float().contiguous().numpy() for values in (rows, panels, *terms, out)
     )
-    in_threads(_convolve, len(out), found, *arrays, np.float32(0 if relu else -np.inf))
+    floor = np.float32(0 if relu else -np.inf)
+    in_threads(_convolve, len(out), found, *arrays, floor, grain=_BLOCK)
     return out
 
 
 def weight_gradient(rows: Tensor, gradient: Tensor, table: Table) -> Tensor:
     found, padded = table.rows.numpy(), _padded(gradient).contiguous()
-    # Each thread sums its own share of the rows; the last row takes a tile's overhang.
-    shares = min(torch.get_num_threads(), -(-found.shape[1] // (4 * _BLOCK)))
-    sums = rows.new_zeros((shares, len(found), rows.shape[1] + 1, padded.shape[1]))
-    in_threads(_sum_pairs, shares, found, rows.detach().numpy(), padded.numpy(), sums.numpy())
-    return sums[:, :, :-1, : gradient.shape[1]].sum(dim=0)
+    # Threads share out offsets, and where there are many rows, those too.
+    shares = min(torch.get_num_threads(), -(-found.shape[1] // (32 * _BLOCK)))
+    sums = rows.new_empty((shares, len(found), rows.shape[1] + 1, padded.shape[1]))
+    arrays = found, rows.detach().numpy(), padded.numpy(), sums.numpy()
+    in_threads(_sum_pairs, shares * len(found), *arrays, grain=3)
+    sums = sums[:, :, :-1, : gradient.shape[1]]  # the last row took the tiles' overhang
+    return sums[0] if shares == 1 else sums.sum(dim=0)
 
 
 def _padded(values: Tensor) -> Tensor:
@@ -141,11 +144,13 @@ def _sum_pairs(
     inputs, outputs = np.empty(span + 1, np.int64), np.empty(span + 1, np.int64)
     channels = np.arange(depth + ROWS)
     read, written = np.minimum(channels, depth - 1), np.minimum(channels, depth) * width
-    for share in range(first, last):
+    for share in range(first // offsets, -(-last // offsets)):
+        low, high = max(first - share * offsets, 0), min(last - share * offsets, offsets)
+        sums[share, low:high] = 0
         end = size * (share + 1) // shares
         for start in range(size * share // shares, end, span):
             block = gradient[start:].ravel()
-            for offset in range(offsets):
+            for offset in range(low, high):
                 found, total = table[offset, start : min(start + span, end)], sums[share, offset]
                 count = _collect(found, depth, width, inputs, outputs)
                 for at in range(0, count, _PAIRS):

@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 from pcbench import InputError
 from pcbench.batch import Layout
-from pcbench.ops import voxels
+from pcbench.ops import backends, voxels
 from pcbench.ops.sparse import sparse_conv
 from pcbench.ops.voxels import Grid, voxelize
 
@@ -70,13 +70,26 @@ def test_equals_dense_convolution(backend, device, kind, inputs, outputs, one_th
 
 
 def test_threads_share_many_rows():
-    pairs = Grid.of((torch.rand(1, 30, 30, 10) < 0.4).nonzero())[0].neighbours(3)
+    pairs = Grid.of((torch.rand(1, 50, 50, 10) < 0.4).nonzero())[0].neighbours(3)
     inputs = torch.randn(len(pairs.source), 7), torch.randn(27, 7, 9)
     inputs = [values.requires_grad_() for values in inputs]
     plain, fast = (sparse_conv(*inputs, pairs, backend) for backend in ("torch", "numba"))
     gradients = (torch.autograd.grad(out, inputs, plain.detach()) for out in (plain, fast))
     assert_close(fast, plain, rtol=1e-4, atol=1e-4)
     assert_close(*gradients, rtol=1e-4, atol=0.05)
+
+
+@pytest.mark.parametrize("openmp", [True, False])
+def test_threads_cover_the_range_once_and_pass_errors_on(openmp, monkeypatch):
+    if not openmp:
+        monkeypatch.setattr(backends, "_openmp", lambda: None)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    for count, grain in ((0, 0), (2, 0), (100, 0), (100, 7)):
+        seen = []
+        backends.in_threads(lambda a, b, out: out.extend(range(a, b)), count, seen, grain=grain)
+        assert sorted(seen) == list(range(count))
+    with pytest.raises(ZeroDivisionError):
+        backends.in_threads(lambda start, _: 1 / start, 9)
 
 
 def test_the_search_in_plain_pytorch_finds_the_same_neighbours(monkeypatch):
