@@ -2,14 +2,16 @@
 
     python -m scripts.bench_everything [--only dgcnn ...] [--scales 1 10]
 
-Each row is one process with an empty cache. Commands run inside it, so their start-up is not in
+Each model is one process, and each row has an empty cache. Commands run inside it, so their start-up is not in
 the rows: a first table has it. A tiny pass comes first, for imports and Numba's kernels.
 """
 
 import argparse
 import json
 import os
+import resource
 import shutil
+import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from functools import partial
@@ -40,8 +42,8 @@ TASKS = {
 }
 STAGES = "prepare", "train", "its epoch", "test", "cell", "report", "eval", "compare", "predict"
 KINDS = "chair", "lamp"
-OBJECTS, POINTS = {"train": 8, "test": 4}, 1024  # of each kind
-ROOMS, ROOM_POINTS = {"train": 2, "test": 1}, 20_000
+OBJECTS, POINTS = {"train": 4, "test": 1}, 1024  # of each kind
+ROOMS, ROOM_POINTS = {"train": 2, "test": 1}, 10_000
 PIXELS = 256 * 256
 
 
@@ -108,7 +110,7 @@ def time_stages(task: str, model: str, scale: float, home: Path) -> list[float]:
         command("predict", f"run={folder}", f"input={root}/test", f"output={home}/out"),
     ):
         times.append(seconds_of(work))
-    return times
+    return [*times, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9]
 
 
 def time_start_up() -> None:
@@ -135,19 +137,21 @@ def main() -> None:
     options = parser.parse_args()
     if options.case:
         with TemporaryDirectory() as home, redirect_stdout(None):
-            time_stages(*options.case, 0.125, Path(home, "warm-up"))
-            times = time_stages(*options.case, options.scales[0], Path(home))
-        print(json.dumps(times))
+            sizes = 0.125, *options.scales
+            rows = [time_stages(*options.case, size, Path(home, str(size))) for size in sizes]
+        print(json.dumps(rows[1:]))
         return
     if not options.only:
         time_start_up()
     for task, models in TASKS.items():
         rows = []
-        for model, scale in product(models, options.scales):
+        for model in models:
             if not options.only or {task, model} & set(options.only):
-                done = run_python("-m", __spec__.name, "--case", task, model, "--scales", scale)
-                times = [f"{seconds:.2f}" for seconds in json.loads(done.output)]
-                rows.append([model, f"{scale:g}×", *times, f"{done.peak_bytes / 1e9:.1f}"])
+                case = "--case", task, model, "--scales", *options.scales
+                found = json.loads(run_python("-m", __spec__.name, *case).output)
+                for scale, figures in zip(options.scales, found, strict=True):
+                    rows.append([model, f"{scale:g}×", *(f"{figure:.2f}" for figure in figures)])
+                    print(task, *rows[-1], file=sys.stderr)
         if rows:
             show(f"{task}: seconds", ["model", "size", *STAGES, "GB"], rows, names=2)
 
