@@ -2,8 +2,8 @@
 
     python -m scripts.bench_everything [--only dgcnn ...] [--scales 1 10]
 
-Each model is one process, and each row has an empty cache. Commands run inside it, so their start-up is not in
-the rows: a first table has it. A tiny pass comes first, for imports and Numba's kernels.
+Each model is one process, and each row has an empty cache. Commands run inside it, so their
+start-up is not in the rows: a first table has it. A tiny pass comes first, for imports and Numba.
 """
 
 import argparse

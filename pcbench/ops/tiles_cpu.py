@@ -56,9 +56,19 @@ def add_tile(typing: Any, *given: Any) -> Any:
                 spread = builder.insert_element(zero, left, int32(0))
                 spread = builder.shuffle_vector(spread, zero, everywhere)
                 builder.store(builder.call(fused, [spread, right, builder.load(total)]), total)
+            latch = builder.block
+        _forbid_unrolling(latch.terminator)
         for row, total in enumerate(sums):
             target = as_vector(place(out, out_rows, int32(row)))
             added = builder.fadd(builder.load(target, align=4), builder.load(total))
             builder.store(added, target, align=4)
 
     return types.void(types.StarArgTuple(kinds)), generate
+
+
+def _forbid_unrolling(branch: Any) -> None:
+    """Unrolled, the tile spills to the stack: at half the speed, if that is not aligned."""
+    module = branch.module
+    loop = ir.MDValue(module, [], str(len(module.metadata)))
+    loop.operands = loop, module.add_metadata(["llvm.loop.unroll.disable"])
+    branch.set_metadata("llvm.loop", loop)
