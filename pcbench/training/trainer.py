@@ -30,9 +30,8 @@ _NOT_FOR_LIGHTNING = {
 def run_trainer(learner: Learner, settings: TrainerSettings, rank: Rank) -> None:
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
-    # A user's module may leave weights unused, or draw on buffers that only it updates.
-    foreign = isinstance(learner.model, Custom)
-    ddp = DDPStrategy(find_unused_parameters=foreign, broadcast_buffers=foreign)
+    # A user's module may leave weights unused.
+    ddp = DDPStrategy(find_unused_parameters=isinstance(learner.model, Custom))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", PossibleUserWarning)
         warnings.filterwarnings("ignore", module="lightning.pytorch.utilities._pytree")
