@@ -61,6 +61,11 @@ class Problem(Settings):
         return self.task == "scene_segmentation"
 
     @property
+    def file_ids(self) -> Sequence[int]:
+        """What the data's own files call each class."""
+        return self.label_ids or range(len(self.classes))
+
+    @property
     def up_index(self) -> int:
         return "xyz".index(self.up_axis)
 

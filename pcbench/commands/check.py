@@ -104,10 +104,9 @@ def _print_counts(result: Audit) -> None:
     columns = ["Split", problem.sample_noun.capitalize(), f"Fewest {unit}", "Median", "Most"]
     _print("Splits", columns, rows)
     counts = np.stack([result.counts(split) for split in sizes], axis=1)
-    ids = problem.label_ids or range(len(problem.classes))
     rows = [
         [name, str(key), *(f"{count:,}" for count in own)]
-        for name, key, own in zip(problem.classes, ids, counts, strict=True)
+        for name, key, own in zip(problem.classes, problem.file_ids, counts, strict=True)
     ]
     noun = "Points" if problem.per_point else problem.sample_noun.capitalize()
     _print(f"{noun} per class", ["Class", "Id", *sizes], rows)

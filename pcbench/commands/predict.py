@@ -134,8 +134,7 @@ class _Job:
                     missing += int((~scan.valid).sum())
         if missing:
             say(f"{missing:,} points have no return, and so the label -1.")
-        ids = self.problem.label_ids or range(len(self.problem.classes))
-        named = zip(ids, self.problem.classes, strict=True)
+        named = zip(self.problem.file_ids, self.problem.classes, strict=True)
         say(f"Labels: {', '.join(f'{key} {name}' for key, name in named)}")
         return output
 

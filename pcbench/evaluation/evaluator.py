@@ -72,29 +72,23 @@ class Evaluator:
         draws = Draws(clouds.ids).fork(seed).fork(repeat)
         return apply_all(pipeline, clouds, draws, self.problem)
 
+    def metrics(self, samples: Batch | Split, share: tuple[int, int] = (0, 1)) -> dict[str, float]:
+        """Accuracy, mIoU and the other scores."""
+        outcomes = self.evaluate(samples, share=share)
+        return {k: float(v) for k, v in Tallies.of(outcomes, self.problem).scores().items()}
+
     def evaluate(
         self,
         samples: Batch | Split,
         pipeline: Pipeline | None = None,
         seed: int = 0,
         repeats: int = 1,
-    ) -> Outcomes:
-        """Score every sample `repeats` times, each time after another draw of `pipeline`."""
-        return self.count(samples, pipeline, seed, repeats).outcomes()
-
-    def metrics(self, samples: Batch | Split, share: tuple[int, int] = (0, 1)) -> dict[str, float]:
-        """Accuracy, mIoU and the other scores. Of n processes, the i-th passes `share=(i, n)`."""
-        outcomes = self.count(samples, share=share).outcomes()
-        return {k: float(v) for k, v in Tallies.of(outcomes, self.problem).scores().items()}
-
-    def count(
-        self,
-        samples: Batch | Split,
-        pipeline: Pipeline | None = None,
-        seed: int = 0,
-        repeats: int = 1,
         share: tuple[int, int] = (0, 1),
-    ) -> ConfusionAccumulator:
+    ) -> Outcomes:
+        """Score every sample `repeats` times, each time after another draw of `pipeline`.
+
+        Of n processes that share the samples, the i-th passes `share=(i, n)`.
+        """
         problem, device, (rank, ranks) = self.problem, self.device, share
         labels = torch.as_tensor(samples.labels, device=device)
         accumulator = ConfusionAccumulator(len(problem.classes), labels, ranks > 1)
@@ -111,7 +105,7 @@ class Evaluator:
                     if problem.per_point:
                         sample, truth = batch.layout.spread(sample), batch.fields["labels"]
                     accumulator.update(sample, truth, prediction, confidence, repeat)
-        return accumulator
+        return accumulator.outcomes()
 
     def predict(self, samples: Batch) -> tuple[Tensor, Tensor]:
         """The predicted class and its probability, per sample or per point."""

@@ -50,7 +50,7 @@ class Predictor:
         classes, sureness = self._scene(scan) if problem.scenes else self._parts(scan)
         labels = np.full(len(scan.points), IGNORED, np.int64)
         confidence = np.zeros(len(scan.points), np.float32)
-        labels[scan.valid] = np.array(problem.label_ids or range(len(problem.classes)))[classes]
+        labels[scan.valid] = np.array(problem.file_ids)[classes]
         confidence[scan.valid] = sureness
         return labels, confidence
 

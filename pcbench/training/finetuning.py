@@ -26,10 +26,11 @@ def transferred(
             f"pretrained takes the features [{','.join(trained.features)}], and the data gives "
             f"[{','.join(problem.features)}]. Set data.features, or use data that has them."
         )
-    weights, shapes = pretrained.state_dict(), _shapes(architecture, problem)
+    weights = pretrained.state_dict()
     if (trained.task, trained.classes) == (problem.task, problem.classes):
         return weights
     # As many classes may still be other classes. What would grow with one more is theirs.
+    shapes = _shapes(architecture, problem)
     grown = _shapes(architecture, problem.model_copy(update={"classes": (*problem.classes, "")}))
     return {
         name: tensor
